@@ -6,11 +6,13 @@ PYTHON_312 ?= python3.12
 PYTHON_313 ?= python3.13
 PYTHON_FREE_THREADED ?= python3.14t
 PYTEST_ARGS ?=
+BASE ?= HEAD
+COMPARE_ARGS ?=
 # cython-lint and auditwheel start other programs of the environment.
 ACTIVE = PATH="$(CURDIR)/$(BIN):$$PATH"
 
 .DELETE_ON_ERROR:
-.PHONY: build demo test test-core lint wheel clean
+.PHONY: build demo test test-core lint compare wheel clean
 .PHONY: sanitize test-clang test-plain test-qemu test-aarch64 test-installs test-free-threaded
 
 # ---- Every day
@@ -38,6 +40,10 @@ lint: .venv/lint.txt
 	$(BIN)/ruff format --check
 	$(ACTIVE) cython-lint $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 	$(BIN)/mypy
+	$(BIN)/python tools/check_layers.py
+
+compare: build
+	$(BIN)/python tools/compare.py $(BASE) $(COMPARE_ARGS)
 
 clean:
 	rm -rf build dist wheelhouse src/*.egg-info
