@@ -1,13 +1,37 @@
 """Names for the annotations of the public functions."""
 
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["Array", "ArrayLike", "Axis", "Out", "Reduction", "Result"]
+__all__ = ["Array", "ArrayLike", "Axis", "Indices", "MaybeNone", "Out", "Reduction", "Result"]
 
 Array: TypeAlias = NDArray[Any]
-Result: TypeAlias = Any  # an array, or a NumPy scalar when no axis is left
+Indices: TypeAlias = NDArray[np.int64]
 Out: TypeAlias = Any  # an ndarray or a CPU tensor of the result's shape and dtype, or None
 Axis: TypeAlias = int | tuple[int, ...] | None
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
+
+# `Array | MaybeNone` is None only when the caller's arguments say so. A type checker holds its
+# uses to those of an array, and does not ask for a test against None.
+MaybeNone: TypeAlias = Any
+
+if TYPE_CHECKING:
+
+    class ArrayOrFloat(NDArray[Any], float):  # type: ignore[misc]
+        """An array, or a NumPy scalar when no axis is left.
+
+        Shapes decide which, and a type checker cannot see them. A union would make every caller
+        test the result before using it, so this class allows the uses of either.
+        """
+
+        def __getitem__(self, index: Any, /) -> Self: ...
+        def __add__(self, other: ArrayLike, /) -> Self: ...  # type: ignore[override]
+
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __add__  # type: ignore[assignment]
+        __truediv__ = __rtruediv__ = __add__  # type: ignore[assignment]
+
+    Result: TypeAlias = ArrayOrFloat
+else:
+    Result = NDArray[np.floating] | np.floating
