@@ -20,7 +20,7 @@ NATIVE = Path("src/fastinfo/_native")
 PLATFORM = sysconfig.get_platform()
 WINDOWS, MACOS = PLATFORM.startswith("win"), PLATFORM.startswith("macosx")
 
-# _native/cpu.h checks the CPU for each of these flags.
+# _native/system/cpu.h checks the CPU for each of these flags.
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi2"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=512"]
 
@@ -60,7 +60,7 @@ def translate(name: str) -> Extension:
         f"fastinfo.{name}",
         [f"src/fastinfo/{name.replace('.', '/')}.pyx"],
         include_dirs=[str(NATIVE), np.get_include()],
-        depends=["setup.py", *sorted(header.as_posix() for header in NATIVE.glob("*.h"))],
+        depends=["setup.py", *sorted(header.as_posix() for header in NATIVE.rglob("*.h"))],
         define_macros=[
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),

@@ -6,11 +6,11 @@ from oracle import needs_long_double
 
 from fastinfo._engine import ELEMENTWISE, run
 
-WORST_ULP = {"exp": 3, "log": 3, "log1p": 3}  # as stated in _native/elementary.pxi
+WORST_ULP = {"exp": 3, "log": 3, "log1p": 3}  # as stated in _native/maths/elementary.pxd
 
 
 def evaluate(name, x):
-    return run("elementary", (x,), ELEMENTWISE, parameter=("exp", "log", "log1p").index(name))
+    return run(name, (x,), ELEMENTWISE)
 
 
 def bit_patterns(low, high, dtype, count):
@@ -23,8 +23,12 @@ def bit_patterns(low, high, dtype, count):
 
 def worst_ulp(name, dtype, count):
     info = np.finfo(dtype)
-    ranges = {  # all of it, then the part where errors are largest
-        "exp": [(-0.0, np.log(info.tiny) + 1e-3), (-0.1, np.log(info.tiny) + 1e-3)],
+    ranges = {  # all of it, and the part where errors are largest
+        "exp": [
+            (-0.0, np.log(info.tiny) + 1e-3),
+            (-0.1, np.log(info.tiny) + 1e-3),
+            (0.1, np.log(info.max) - 1e-3),
+        ],
         "log": [(info.smallest_subnormal, info.max), (0.25, 4)],
         "log1p": [(4 * info.tiny, info.max / 4), (0.01, 4)],
     }
@@ -49,7 +53,7 @@ def test_exp_underflows_to_exactly_zero(dtype, isa):
 @pytest.mark.parametrize(
     ("name", "x", "expected"),
     [
-        ("exp", [0.0, -0.0, -np.inf, np.nan], [1, 1, 0, np.nan]),
+        ("exp", [0.0, -0.0, -np.inf, np.nan, 710.0, np.inf], [1, 1, 0, np.nan, np.inf, np.inf]),
         ("log", [1.0, 0.0, np.inf, np.nan], [0, -np.inf, np.inf, np.nan]),
         ("log1p", [0.0, np.nan], [0, np.nan]),
     ],

@@ -1,4 +1,4 @@
-"""Fit the kernels' polynomials and write src/fastinfo/_native/coefficients.h.
+"""Fit the kernels' polynomials and write src/fastinfo/_native/maths/coefficients.h.
 
     python tools/fit_polynomials.py
 
@@ -14,7 +14,7 @@ import mpmath as mp
 import numpy as np
 
 mp.mp.dps = 50
-HEADER = Path(__file__).parents[1] / "src/fastinfo/_native/coefficients.h"
+HEADER = Path(__file__).parents[1] / "src/fastinfo/_native/maths/coefficients.h"
 POINTS = 120
 ITERATIONS = 25
 
@@ -118,7 +118,7 @@ def main() -> None:
     lines = [
         "// Written by tools/fit_polynomials.py. Lowest power first.",
         "#pragma once",
-        '#include "lanes.h"',
+        '#include "../simd/lanes.h"',
     ]
     for fit in FITS:
         lines += ["", f"// {fit.meaning}", f"constexpr lanes::real {fit.name}[] = {{"]

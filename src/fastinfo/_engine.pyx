@@ -15,8 +15,8 @@ from libc.math cimport INFINITY, NAN, log
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
-from fastinfo._native.job cimport *
-from fastinfo._native.numpy_api cimport *
+from fastinfo._native.job.job cimport *
+from fastinfo._native.engine.numpy_api cimport *
 
 
 cdef extern from "Python.h":
@@ -28,13 +28,13 @@ _import_array()
 cdef object ELEMENTWISE = object()
 globals()["ELEMENTWISE"] = ELEMENTWISE  # an `axis` for kernels that treat every element alike
 
-include "_native/runtime.pxi"
-include "_native/results.pxi"
-include "_native/operands.pxi"
-include "_native/call.pxi"
-include "_native/layout.pxi"
-include "_native/weights.pxi"
-include "_native/matrix_call.pxi"
+include "_native/engine/runtime.pxi"
+include "_native/engine/results.pxi"
+include "_native/engine/operands.pxi"
+include "_native/engine/call.pxi"
+include "_native/engine/layout.pxi"
+include "_native/engine/weights.pxi"
+include "_native/engine/matrix_call.pxi"
 
 
 cdef double unit_of(base) except? 0:
@@ -49,7 +49,7 @@ cdef double unit_of(base) except? 0:
 cdef int set_measure_options(Call* call, base, double pseudocount) except -1:
     if not 0 <= pseudocount < INFINITY:
         raise ValueError(f"pseudocount must be finite and not negative, not {pseudocount}")
-    call.job.options.scale, call.job.options.parameter = unit_of(base), pseudocount
+    call.job.options.scale, call.job.options.pseudocount = unit_of(base), pseudocount
     call.job.prepares = pseudocount != 0
     call.wide |= call.job.prepares  # rounding the sums would blur near-equal rows
     return 0
@@ -61,7 +61,7 @@ def run(
 ):
     """Return the kernel's input-sized outputs, then its results per row; a sole one bare.
 
-    `inputs` become X, Y and Z. They broadcast and promote together, but a Python scalar has no
+    `inputs` become INPUT, SECOND_INPUT and FACTOR. They broadcast and promote together, but a Python scalar has no
     say in the dtype.
     """
     cdef Call call
@@ -70,16 +70,17 @@ def run(
     set_axes(&call, axis)
     set_temperature(&call, temperature)
     set_measure_options(&call, base, pseudocount)
-    if pseudocount == 0:
-        call.job.options.parameter = parameter
+    call.job.options.most_cancellation = parameter
+    if name == "product":
+        call.job.options.scale = parameter
     if where is not None:
-        _arrays.check_labels_agree(inputs[X], where)
-        arrays[Y] = fitted(where, "where", call.ndim, call.shape)
-        if storage_of(arrays[Y]) != BOOL:
-            raise TypeError(f"where must be boolean, not {arrays[Y].dtype}")
+        _arrays.check_labels_agree(inputs[INPUT], where)
+        arrays[SECOND_INPUT] = fitted(where, "where", call.ndim, call.shape)
+        if storage_of(arrays[SECOND_INPUT]) != BOOL:
+            raise TypeError(f"where must be boolean, not {arrays[SECOND_INPUT].dtype}")
         call.job.prepares = True
     if kernel.outputs:
-        add_outputs(&call, arrays, results, out, OUT, kernel.outputs)
+        add_outputs(&call, arrays, results, out, OUTPUT, kernel.outputs)
     if kernel.results:
         add_row_results(&call, arrays, results, kernel.results, keepdims, False)
     if execute(&call, arrays) == NEGATIVE_INPUT:
@@ -122,7 +123,7 @@ def row_loss(
 ):
     """Return a loss per row, or their sum or mean, then the kernel's input-sized outputs.
 
-    `target` is Y if it has as many axes as `logits`, and otherwise labels.
+    `target` is SECOND_INPUT if it has as many axes as `logits`, and otherwise labels.
     """
     cdef Call call
     cdef list arrays, results = []
@@ -138,15 +139,15 @@ def row_loss(
     set_temperature(&call, temperature)
     if not 0 <= smoothing <= 1:
         raise ValueError(f"label_smoothing must be between 0 and 1, not {smoothing}")
-    options.smoothing, options.parameter = smoothing, parameter
+    options.smoothing, options.hessian_scale = smoothing, parameter
     options.ignore_index = PyNumber_Index(ignore_index)
 
-    arrays[Z] = 1.0
+    arrays[FACTOR] = 1.0
     if weight is not None:
         weight = _arrays.as_class_weights(weight, x.shape, sole_axis(&call, "weight"))
         mean_weight(&call, weight, "weight")
         options.class_weight = <const double*>PyArray_BYTES(raw(weight))
-        arrays[Z] = weight if call.wide else weight.astype(FLOAT32_DTYPE)
+        arrays[FACTOR] = weight if call.wide else weight.astype(FLOAT32_DTYPE)
     total_weight = count_of(call.row_ndim, call.row_shape)
     if sample_weight is not None:
         sample_weight = fitted(sample_weight, "sample_weight", call.row_ndim, call.row_shape)
@@ -163,7 +164,7 @@ def row_loss(
     if not call.job.sums_results:
         add_row_results(&call, arrays, results, kernel.results, False, False)
     if kernel.outputs:
-        add_outputs(&call, arrays, results, out, OUT, kernel.outputs)
+        add_outputs(&call, arrays, results, out, OUTPUT, kernel.outputs)
     execute(&call, arrays)
     if call.job.sums_results:
         results.insert(0, reduced_loss(&call, reduction, total_weight))
@@ -174,7 +175,7 @@ def row_statistics(name, tuple inputs, target, axis, ignore_index, base):
     """Return the kernel's results per label, of which the last is an index."""
     cdef Call call
     cdef list arrays = begin(&call, name, inputs), results = []
-    _arrays.check_loss_labels(inputs[X], target, None, None, axis)
+    _arrays.check_loss_labels(inputs[INPUT], target, None, None, axis)
     set_axes(&call, axis)
     call.job.options.ignore_index = PyNumber_Index(ignore_index)
     call.job.options.scale = unit_of(base)
@@ -196,33 +197,35 @@ def pointwise_loss(
     cdef const Kernel* kernel = &float_kernels.kernels[call.number]
     cdef double total_weight = count_of(call.ndim, call.shape)
     set_axes(&call, ELEMENTWISE)
-    call.job.options.parameter = parameter
-    x, y = arrays[X], arrays[Y]
+    call.job.options.hessian_scale = parameter
+    x, y = arrays[INPUT], arrays[SECOND_INPUT]
     if PyArray_CheckExact(y) and PyArray_NDIM(raw(y)) and not same_shape(x, y):
         raise ValueError(f"target must be a scalar or have the shape {x.shape}, not {y.shape}")
-    if PyArray_CheckExact(arrays[Z]):
-        fitted(arrays[Z], "variance", PyArray_NDIM(raw(x)), PyArray_DIMS(raw(x)))
-    elif arrays[Z] is not None:
-        call.wide |= not 1e-12 <= arrays[Z] <= 1e12
+    if PyArray_CheckExact(arrays[FACTOR]):
+        fitted(arrays[FACTOR], "variance", PyArray_NDIM(raw(x)), PyArray_DIMS(raw(x)))
+    elif arrays[FACTOR] is not None:
+        call.wide |= not 1e-12 <= arrays[FACTOR] <= 1e12
     else:
-        arrays[Z] = 1.0
-    arrays[W] = 1.0
+        arrays[FACTOR] = 1.0
+    arrays[ELEMENT_WEIGHT] = 1.0
     if sample_weight is not None or pos_weight is not None:
         _arrays.check_labels_agree(*inputs, sample_weight, pos_weight)
     if pos_weight is not None:
-        arrays[Z] = fitted(pos_weight, "pos_weight", call.ndim, call.shape)
-        mean_weight(&call, arrays[Z], "pos_weight")
+        arrays[FACTOR] = fitted(pos_weight, "pos_weight", call.ndim, call.shape)
+        mean_weight(&call, arrays[FACTOR], "pos_weight")
     if sample_weight is not None:
-        arrays[W] = fitted(sample_weight, "sample_weight", call.ndim, call.shape)
-        total_weight *= mean_weight(&call, arrays[W], "sample_weight")
+        arrays[ELEMENT_WEIGHT] = fitted(sample_weight, "sample_weight", call.ndim, call.shape)
+        total_weight *= mean_weight(&call, arrays[ELEMENT_WEIGHT], "sample_weight")
 
     set_reduction(&call, reduction, total_weight)
+    if parameter and kernel.results:
+        call.job.options.scale *= parameter
     if kernel.results and not call.job.sums_results:
-        add_outputs(&call, arrays, results, None if kernel.outputs else out, OUT2, 1)
+        add_outputs(&call, arrays, results, None if kernel.outputs else out, SECOND_OUTPUT, 1)
     elif out is not None and not kernel.outputs:
         raise ValueError("out needs reduction='none': a reduced loss is a scalar")
     if kernel.outputs:
-        add_outputs(&call, arrays, results, out, OUT, kernel.outputs)
+        add_outputs(&call, arrays, results, out, OUTPUT, kernel.outputs)
     execute(&call, arrays)
     if call.job.sums_results:
         results.insert(0, reduced_loss(&call, reduction, total_weight))

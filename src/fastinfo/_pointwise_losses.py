@@ -4,7 +4,6 @@
 weight 0 costs 0 whatever it holds, and the mean divides by the sum of `sample_weight`.
 """
 
-import math
 from typing import Any
 
 from fastinfo._engine import has_negative, pointwise_loss
@@ -83,7 +82,7 @@ def squared_error(
     >>> print(squared_error([1.0, 4.0], [1.0, 2.0]))
     2.0
     """
-    return pointwise_loss("quadratic", (prediction, target), reduction, sample_weight, out)
+    return pointwise_loss("squared_error", (prediction, target), reduction, sample_weight, out)
 
 
 def squared_error_and_grad(
@@ -99,16 +98,13 @@ def squared_error_and_grad(
     >>> squared_error_and_grad([1.0, 4.0], [1.0, 2.0])[1]
     array([0., 2.])
     """
-    return pointwise_loss("quadratic_and_grad", (prediction, target), reduction, sample_weight, out)
+    return pointwise_loss("squared_error_and_grad", (prediction, target), reduction, sample_weight, out)
 
 
 def _gaussian(
     suffix: str, mean: ArrayLike, target: ArrayLike, variance: Any, options: tuple[str, Any, Out]
 ) -> Result:
-    if type(variance) in (float, int) and 1e-300 < variance < 1e300:  # one logarithm serves all
-        inputs, constant = (mean, target, 0.5 / variance), 0.5 * math.log(math.tau * variance)
-        return pointwise_loss("quadratic" + suffix, inputs, *options, parameter=constant)
-    if has_negative(variance, True):
+    if variance <= 0 if type(variance) in (float, int) else has_negative(variance, True):
         raise ValueError("variance must be positive")
     return pointwise_loss("gaussian_nll" + suffix, (mean, target, variance), *options)
 

@@ -1,5 +1,0 @@
-cdef extern from "float_mode.h" nogil:
-    cppclass FloatMode:
-        pass
-    FloatMode enter_kernel_mode()
-    void restore_mode(FloatMode saved)

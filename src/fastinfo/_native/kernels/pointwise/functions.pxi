@@ -1,0 +1,98 @@
+# Functions of one element, and sums that check their terms.
+
+cdef inline void sigmoid_step(const Cursor* at, Totals* totals) noexcept nogil:
+    write(at, OUTPUT, sigmoid(read(at, INPUT), &at.tile.settings))
+
+
+cdef inline void log_sigmoid_step(const Cursor* at, Totals* totals) noexcept nogil:
+    write(at, OUTPUT, log_sigmoid(read(at, INPUT), &at.tile.settings))
+
+
+cdef inline Lanes subnormal_decay(const Cursor* at, Lanes x) noexcept nogil:
+    """exp(-|x|) where that is below the normal range.
+
+    Arithmetic would flush it to zero, but its bits are its value in units of the least subnormal.
+    """
+    shift = EXPONENT_BIAS - 1 + MANTISSA_BITS
+    rounder = splat(ROUNDER + EXPONENT_BIAS + shift)
+    units = floored_exp(-magnitude(x), rounder, &at.tile.settings, NATURAL)
+    anchor = splat(<real>EXPONENT_UNIT)
+    return from_bits(bits_of(units + anchor) - bits_of(anchor))
+
+
+cdef inline void expit_step(const Cursor* at, Totals* totals) noexcept nogil:
+    """The sigmoid with its subnormal results, as SciPy has them."""
+    x = read(at, INPUT)
+    result: Lanes = sigmoid(x, &at.tile.settings)
+    if lane_flags(result == 0):
+        result = where(result == 0, subnormal_decay(at, x), result)
+    write(at, OUTPUT, result)
+
+
+cdef inline void log_expit_step(const Cursor* at, Totals* totals) noexcept nogil:
+    x = read(at, INPUT)
+    result: Lanes = log_sigmoid(x, &at.tile.settings)
+    if lane_flags(result == 0):
+        result = where(result == 0, -subnormal_decay(at, x), result)
+    write(at, OUTPUT, result)
+
+
+cdef inline void surprisal_step(const Cursor* at, Totals* totals) noexcept nogil:
+    p: Lanes = read(at, INPUT)
+    check(totals, p)
+    write(at, OUTPUT, splat(0) - log(p) * at.tile.settings.scale)
+
+
+cdef inline void product_step(const Cursor* at, Totals* totals) noexcept nogil:
+    """The scale times one input or two: the chain rule for a loss's gradient."""
+    product: Lanes = read(at, INPUT) * at.tile.settings.scale
+    write(at, OUTPUT, product * read(at, SECOND_INPUT) if present(at, SECOND_INPUT) else product)
+
+
+cdef inline void checked_sum_step(const Cursor* at, Totals* totals) noexcept nogil:
+    """A second input holds weights, and values of weight 0 are summed but not checked."""
+    x: Lanes = read(at, INPUT)
+    totals.sum[0] = totals.sum[0] + x
+    check(totals, or_nan(read(at, SECOND_INPUT) != 0, x) if present(at, SECOND_INPUT) else x)
+
+
+cdef inline void exp_step(const Cursor* at, Totals* totals) noexcept nogil:
+    write(at, OUTPUT, exp(read(at, INPUT), &at.tile.settings))
+
+
+cdef inline void log_step(const Cursor* at, Totals* totals) noexcept nogil:
+    write(at, OUTPUT, log(read(at, INPUT)))
+
+
+cdef inline void log1p_step(const Cursor* at, Totals* totals) noexcept nogil:
+    write(at, OUTPUT, log1p(read(at, INPUT)))
+
+
+cdef enum:
+    STREAMS_THROUGH = AHEAD_X | AHEAD_OUT
+
+register_function("sigmoid", for_each_element(sweep_groups, sigmoid_step, STREAMS_THROUGH))
+register_function("expit", for_each_element(sweep_groups, expit_step, STREAMS_THROUGH))
+register_function(
+    "log_sigmoid", for_each_element(sweep_groups, log_sigmoid_step, STREAMS_THROUGH), cost=1.5
+)
+register_function(
+    "log_expit", for_each_element(sweep_groups, log_expit_step, STREAMS_THROUGH), cost=1.5
+)
+register_function("product", for_each_element(sweep_groups, product_step, AHEAD_X), cost=0.5)
+register(
+    "surprisal", pointwise_on_probabilities, contract(outputs=1),
+    for_each_element(sweep_groups, surprisal_step, LOW | STREAMS_THROUGH),
+)
+register(
+    "checked_sum", pointwise, contract(results=1, cost=0.3),
+    for_each_element(sweep_groups, checked_sum_step, ONE_SUM | CHECKED | AHEAD_X),
+)
+register(
+    "non_negative_sum", pointwise_on_probabilities, contract(results=1, cost=0.3),
+    for_each_element(sweep_groups, checked_sum_step, ONE_SUM | CHECKED | AHEAD_X),
+)
+# These let the tests measure the elementary functions' errors.
+register_function("exp", for_each_element(sweep_groups, exp_step, 0))
+register_function("log", for_each_element(sweep_groups, log_step, 0))
+register_function("log1p", for_each_element(sweep_groups, log1p_step, 0))

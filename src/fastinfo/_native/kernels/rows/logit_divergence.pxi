@@ -1,0 +1,218 @@
+# Divergences between p = softmax(P_LOGITS / T) and q = softmax(Q_LOGITS / T).
+#
+# With u = log q - log p, KL(p || q) is the sum of p (e^u - 1 - u), whose terms are never
+# negative. u comes from the exact difference of the logits, so it is accurate when it is tiny.
+# An error z in the constant that centres it adds z^2 / 2, which is taken off at the end.
+
+cdef struct Normalisers:
+    Normaliser q, p
+
+cdef struct Centre:
+    Lanes peak_gap, peak_gap_error  # their sum is exactly q's peak less p's
+    Lanes log_ratio  # T log((1 + q's rest) / (1 + p's rest))
+
+cdef struct LogitPair:
+    Shift q_shift, p_shift
+    Lanes q_scale, p_scale  # from terms to probabilities
+    # T u = x - y - centre. The centre's parts differ too much in size to be added up.
+    Centre centre
+    Lanes gradient_scale
+
+cdef struct Comparison:
+    Lanes p, q
+    Lanes difference  # q - p
+    Lanes drift  # p u
+    Lanes divergence  # p (e^u - 1 - u)
+
+
+cdef inline void find_pair(const Tile* tile, Normalisers* rows, Visit find_q) noexcept nogil:
+    cdef Normaliser found[MAX_GROUPS]
+    cdef Tile other = tile[0]
+    other.stream[Q_LOGITS], other.stream[STASH] = tile.stream[P_LOGITS], tile.stream[STASH2]
+    other.labels = NULL
+    find_q(tile, NULL, found)
+    for group in range(tile.groups):
+        rows[group].q = found[group]
+    find_and_stash(&other, NULL, found)
+    for group in range(tile.groups):
+        rows[group].p = found[group]
+
+
+cdef void find_plain_pair(const Tile* tile, const void* unused, void* rows) noexcept nogil:
+    find_pair(tile, <Normalisers*>rows, find_and_stash)
+
+
+cdef void merge_pairs(void* first, const void* second, const Settings* settings) noexcept nogil:
+    merge_normalisers(&(<Normalisers*>first).q, &(<const Normalisers*>second).q, settings)
+    merge_normalisers(&(<Normalisers*>first).p, &(<const Normalisers*>second).p, settings)
+
+
+cdef inline void centre_pair(
+    const Normalisers* normalisers, LogitPair* row, const Settings* settings
+) noexcept nogil:
+    q, p = &normalisers.q, &normalisers.p
+    row.q_scale, row.p_scale = splat(1) / total_of_terms(q), splat(1) / total_of_terms(p)
+    ratio: Ratio = reduce_ratio(q.rest + 1, p.rest + 1, q.rest - p.rest)
+    peak_gap: Lanes = q.peak - p.peak
+    row.centre = Centre(
+        peak_gap, subtraction_error(q.peak, p.peak, peak_gap),
+        add_octaves(ratio.k, twice_atanh(ratio.s)) * settings.temperature,
+    )
+
+
+cdef void pair_logits(
+    Batch* batch, Visit find, Normalisers* normalisers, LogitPair* rows
+) noexcept nogil:
+    summarise(batch, find, NULL, normalisers, sizeof(Normalisers), merge_pairs)
+    for group in range(batch.groups):
+        prepare_terms(batch, &normalisers[group].q, &rows[group].q_shift)
+        prepare_terms(batch, &normalisers[group].p, &rows[group].p_shift)
+        centre_pair(&normalisers[group], &rows[group], &batch.settings)
+
+
+cdef inline Comparison compare_masses(
+    Lanes p, Lanes q, Lanes gap, const Settings* settings
+) noexcept nogil:
+    """gap = T u."""
+    gap = minimum(gap, splat(LARGEST))  # replaces the NaN of a class that p lacks
+    u: Lanes = gap * settings.inverse_temperature
+    drift: Lanes = p * gap * settings.inverse_temperature  # u may overflow where p is 0
+    close: Mask = magnitude(u) < 0.5
+    series: Lanes = polynomial(u, EXP_EXCESS) * (u * drift)
+    return Comparison(
+        p, q, where(close, drift + series, q - p), drift, where(close, series, q - p - drift)
+    )
+
+
+cdef inline Comparison compare_logits(const Cursor* at) noexcept nogil:
+    cdef const LogitPair* row = <const LogitPair*>at.row
+    cdef const Centre* centre = &row.centre
+    x, y = read(at, Q_LOGITS), read(at, P_LOGITS)
+    q: Lanes = term_again(at, Q_LOGITS, STASH, &row.q_shift) * per_row(at, &row.q_scale)
+    p: Lanes = term_again(at, P_LOGITS, STASH2, &row.p_shift) * per_row(at, &row.p_scale)
+    gap: Lanes = x - y
+    # The clamp replaces NaN, so that the gap is -inf if q alone is masked.
+    error: Lanes = maximum(subtraction_error(x, y, gap), splat(-LARGEST))
+    gap = (
+        (gap - per_row(at, &centre.peak_gap)) + (error - per_row(at, &centre.peak_gap_error))
+    ) - per_row(at, &centre.log_ratio)
+    return compare_masses(p, q, gap, &at.tile.settings)
+
+
+cdef inline void add_comparison(Totals* totals, const Comparison* comparison) noexcept nogil:
+    totals.sum[0] = totals.sum[0] + comparison.divergence
+    totals.sum[1] = totals.sum[1] + comparison.drift
+
+
+cdef inline Lanes centring_error(const Totals* totals) noexcept nogil:
+    """z, the sum of p (e^u - 1), or 0 where it is only the noise of a large divergence."""
+    z: Lanes = totals.sum[0] + totals.sum[1]
+    return only(magnitude(z) < 1e-4, z)
+
+
+cdef inline Lanes kl_from_sums(const Totals* totals) noexcept nogil:
+    z: Lanes = centring_error(totals)
+    total: Lanes = minimum(totals.sum[0], splat(INF))  # a NaN is an underflowed p times -inf
+    return without_excess(total, z * z * 0.5)
+
+
+cdef inline void logit_kl_step(const Cursor* at, Totals* totals) noexcept nogil:
+    comparison: Comparison = compare_logits(at)
+    add_comparison(totals, &comparison)
+    if at.flags & ZERO_IF_PASSED_OVER:
+        scale: Lanes = per_row(at, &(<const LogitPair*>at.row).gradient_scale)
+        write(at, GRADIENT, comparison.difference * scale)
+
+
+cdef inline void sweep_logits(
+    const Tile* tile, const void* rows, void* found, Step step, int flags
+) noexcept nogil:
+    cdef const LogitPair* row
+    for group in range(tile.groups):
+        row = <const LogitPair*>rows + group
+        (<Totals*>found)[group] = sweep_again(
+            tile, group, step, row, flags | TWO_SUMS | AHEAD_X | AHEAD_Y,
+            (row.p_shift.base != 0) | (row.q_shift.base != 0),
+        )
+
+
+cdef void sum_logit_kl(const Tile* tile, const void* rows, void* found) noexcept nogil:
+    sweep_logits(tile, rows, found, logit_kl_step, 0)
+
+
+cdef void sum_logit_kl_and_grad(const Tile* tile, const void* rows, void* found) noexcept nogil:
+    sweep_logits(tile, rows, found, logit_kl_step, ZERO_IF_PASSED_OVER | AHEAD_OUT)
+
+
+cdef inline Mask both_defined(const LogitPair* row) noexcept nogil:
+    return (row.p_scale == row.p_scale) & (row.q_scale == row.q_scale)
+
+
+cdef void measure_kl(
+    Batch* batch, const LogitPair* rows, Lanes* results, real scale
+) noexcept nogil:
+    cdef Totals found[MAX_GROUPS]
+    cdef bint writes = has(batch, GRADIENT)
+    summarise(
+        batch, sum_logit_kl_and_grad if writes else sum_logit_kl, rows, found, sizeof(Totals),
+        merge_totals, writes,
+    )
+    for group in range(batch.groups):
+        results[group] = or_nan(both_defined(&rows[group]), kl_from_sums(&found[group]) * scale)
+
+
+cdef void find_kl(Batch* batch, real scale, real gradient_scale) noexcept nogil:
+    cdef Normalisers normalisers[MAX_GROUPS]
+    cdef LogitPair rows[MAX_GROUPS]
+    if not batch.plan.whole and not has(batch, GRADIENT):
+        measure_kl_by_parts(batch, batch.results[0], scale)
+        return
+    pair_logits(batch, find_plain_pair, normalisers, rows)
+    for group in range(batch.groups):
+        rows[group].gradient_scale = sample_weight(batch, group) * gradient_scale
+    measure_kl(batch, rows, batch.results[0], scale)
+
+
+cdef void kl_from_logits(void* context) noexcept nogil:
+    cdef Batch* batch = <Batch*>context
+    find_kl(batch, batch.settings.scale, 0)
+
+
+cdef void distillation(void* context) noexcept nogil:
+    """T^2 KL(p || q), whose gradient is T (q - p)."""
+    cdef Batch* batch = <Batch*>context
+    cdef real temperature = batch.settings.temperature
+    find_kl(batch, temperature * temperature, batch.settings.scale * temperature)
+    for group in range(batch.groups):
+        batch.results[0][group] = weighted(sample_weight(batch, group), batch.results[0][group])
+
+
+cdef inline void logit_js_step(const Cursor* at, Totals* totals) noexcept nogil:
+    comparison, mass = compare_logits(at), power_of_two(splat(WORKING_EXPONENT))
+    q, p = above_zero(comparison.q, mass), above_zero(comparison.p, mass)
+    add_js_term(totals, q, p, comparison.difference * mass)
+
+
+cdef void sum_logit_js(const Tile* tile, const void* rows, void* found) noexcept nogil:
+    sweep_logits(tile, rows, found, logit_js_step, 0)
+
+
+cdef void js_from_logits(void* context) noexcept nogil:
+    cdef Batch* batch = <Batch*>context
+    cdef Normalisers normalisers[MAX_GROUPS]
+    cdef LogitPair rows[MAX_GROUPS]
+    cdef Totals found[MAX_GROUPS]
+    pair_logits(batch, find_plain_pair, normalisers, rows)
+    summarise(batch, sum_logit_js, rows, found, sizeof(Totals), merge_totals)
+    for group in range(batch.groups):
+        divergence: Lanes = js_from_sums(&found[group], power_of_two(splat(-WORKING_EXPONENT)))
+        divergence = divergence * batch.settings.scale
+        batch.results[0][group] = or_nan(both_defined(&rows[group]), divergence)
+
+
+register("kl_from_logits", kl_from_logits, contract(results=1, term_buffers=2, cost=2.8))
+register("js_from_logits", js_from_logits, contract(results=1, term_buffers=2, cost=5))
+register("distillation", distillation, contract(results=1, term_buffers=2, cost=2.8))
+register(
+    "distillation_and_grad", distillation, contract(outputs=1, results=1, term_buffers=2, cost=3)
+)

@@ -1,0 +1,358 @@
+# Batches and tiles: finding their data, staging it in, and storing what a kernel made of it.
+
+# Where a tile's vectors are. A line is one row (along) or one group (across).
+cdef struct Stream:
+    real* data  # NULL if the call has no such operand
+    Index line_step, step  # in reals: between lines, and between a line's vectors
+    const char* ahead  # memory to prefetch meanwhile: the next tile; in whole rows, an output's own
+    Index ahead_line_step, ahead_step  # in bytes
+
+# The job's options in the kernel's precision.
+cdef struct Settings:
+    bint untempered
+    real temperature, inverse_temperature
+    real rate  # log2(e) / temperature
+    real period, period_error  # their sum is 1 / rate to more than the precision
+    real tempered_error  # period_error, or 0 where RELATIVE leaves it out, so that the two agree
+    real scale, smoothing, pseudocount, hessian_scale, beta, most_cancellation
+
+cdef struct Tile:
+    Stream stream[STREAMS]
+    Settings settings
+    bint across, whole, streaming
+    Index rows, groups
+    Index start, length  # the classes it covers
+    const Lanes* weights  # by row, or NULL; sweeps pass over rows of weight 0
+    const Lanes* labels  # by row, counted from `start`, or NULL; `length` if not in this tile
+    real* kept_peak  # where to note this piece's peak while OUTPUT keeps its terms, or NULL
+    real kept_scale  # from those terms to the whole row's
+
+# What one thread needs to visit tiles.
+cdef struct Workspace:
+    Tile tile
+    Lanes labels[MAX_GROUPS]
+    Lanes constants[2]
+    char* scratch
+    FloatMode saved_mode
+
+cdef struct Batch:
+    Plan* plan
+    Workspace* workspace
+    Settings settings
+    char* data[OPERANDS]
+    Index runs, run_rows, rows, groups
+    bint guessing  # a kernel clears it to skip a shortcut for the rest of the task
+    const int64_t* labels
+    const Lanes* weights  # whichever of the next two is 0 for rows that cannot matter, or NULL
+    Lanes row_weights[MAX_GROUPS]  # sample weights; 0 for an ignored label
+    Lanes label_weights[MAX_GROUPS]  # the same times the label's class weight
+    # What kernels find. An integer result is the sum of its own entry and the next.
+    Lanes results[MAX_RESULTS + 1][MAX_GROUPS]
+    int64_t gathered_labels[MAX_GROUPS * WIDTH]
+    real kept_peaks[MOST_KEPT_PIECES]
+
+
+cdef inline Tile blank_tile(Settings settings) noexcept nogil:
+    """A tile of whole rows, without operands, labels or weights."""
+    cdef Tile tile
+    memset(&tile, 0, sizeof(Tile))
+    tile.settings, tile.whole = settings, True
+    return tile
+
+
+cdef inline bint is_uniform(const Tile* tile, int operand) noexcept nogil:
+    """Whether this operand is one constant."""
+    return tile.stream[operand].step == tile.stream[operand].line_step == 0
+
+
+cdef inline bint has(const Batch* batch, int operand) noexcept nogil:
+    return batch.plan.job.operand[operand].data != NULL
+
+
+cdef inline bint any_row(const Batch* batch, Index group, Mask condition) noexcept nogil:
+    """Whether `condition` holds in a lane of this group that is a row rather than padding."""
+    return lane_flags(condition & first_lanes(min(batch.rows - group * WIDTH, WIDTH))) != 0
+
+
+cdef inline Lanes sample_weight(const Batch* batch, Index group) noexcept nogil:
+    return splat(1) if batch.weights == NULL else batch.row_weights[group]
+
+
+cdef inline Lanes label_weight(const Batch* batch, Index group) noexcept nogil:
+    return splat(1) if batch.weights == NULL else batch.label_weights[group]
+
+
+cdef inline Mask counts(const Batch* batch, Index group) noexcept nogil:
+    """The rows that sweeps do not pass over."""
+    return first_lanes(WIDTH) if batch.weights == NULL else batch.weights[group] != 0
+
+
+cdef inline char* row_data(const Batch* batch, int operand, Index run) noexcept nogil:
+    return batch.data[operand] + run * batch.plan.job.rows.dim[1].stride[operand]
+
+
+cdef void locate_batch(Batch* batch, Index number) noexcept nogil:
+    cdef const Plan* plan = batch.plan
+    cdef const Dimensions* rows = &plan.job.rows
+    cdef Index first_row = 0, first_run = 0, position, end
+    cdef int k, i
+    if rows.count == 1:
+        first_row = min(number * plan.run_rows, plan.even_rows)
+    else:
+        first_row = min(number % plan.inner_batches * plan.run_rows, plan.even_rows)
+        number //= plan.inner_batches
+        first_run = number % plan.second_batches * plan.runs
+        number //= plan.second_batches
+    for k in range(OPERANDS):
+        batch.data[k] = plan.job.operand[k].data + first_row * rows.dim[0].stride[k]
+    for i in range(1, rows.count):
+        position = first_run
+        if i > 1:
+            position = number % rows.dim[i].size
+            number //= rows.dim[i].size
+        for k in range(OPERANDS):
+            batch.data[k] += position * rows.dim[i].stride[k]
+    end = plan.even_rows if first_row < plan.even_rows else rows.dim[0].size
+    batch.run_rows = min(plan.run_rows, end - first_row)
+    batch.runs = min(plan.runs, rows.dim[1].size - first_run)
+    batch.rows = batch.runs * batch.run_rows
+    batch.groups = ceil_div(batch.rows, WIDTH)
+
+
+cdef void read_labels(Batch* batch) noexcept nogil:
+    cdef Index stride = batch.plan.job.rows.dim[0].stride[LABEL]
+    cdef const char* source
+    batch.labels = <const int64_t*>batch.data[LABEL]
+    if batch.runs > 1 or stride != sizeof(int64_t):
+        batch.labels = batch.gathered_labels
+        for run in range(batch.runs):
+            source = row_data(batch, LABEL, run)
+            for i in range(batch.run_rows):
+                batch.gathered_labels[run * batch.run_rows + i] = (
+                    <const int64_t*>(source + i * stride)
+                )[0]
+
+
+cdef void read_weights(Batch* batch) noexcept nogil:
+    cdef const Job* job = batch.plan.job
+    cdef real* row_weights = <real*>batch.row_weights
+    cdef real* label_weights = <real*>batch.label_weights
+    cdef const int64_t* labels = batch.labels
+    cdef int64_t ignored = job.options.ignore_index
+    cdef Index rows = batch.rows
+    for group in range(batch.groups):
+        batch.row_weights[group] = splat(1)
+    if has(batch, ROW_WEIGHT):
+        for run in range(batch.runs):
+            read_line(
+                row_weights + run * batch.run_rows, row_data(batch, ROW_WEIGHT, run),
+                job.rows.dim[0].stride[ROW_WEIGHT], batch.run_rows, &job.operand[ROW_WEIGHT],
+            )
+    batch.weights = batch.row_weights
+    if labels == NULL:
+        return
+    for i in range(rows):
+        row_weights[i] = row_weights[i] * (labels[i] != ignored)
+    for group in range(batch.groups):
+        batch.label_weights[group] = batch.row_weights[group]
+    if job.options.class_weight != NULL:
+        for i in range(rows):
+            if 0 <= labels[i] < job.classes.size:
+                label_weights[i] = <real>(label_weights[i] * job.options.class_weight[labels[i]])
+        if job.options.smoothing == 0:
+            batch.weights = batch.label_weights
+
+
+cdef void begin_batch(Batch* batch, Index number) noexcept nogil:
+    cdef const Job* job = batch.plan.job
+    locate_batch(batch, number)
+    batch.labels = NULL
+    batch.weights = NULL
+    if has(batch, LABEL):
+        read_labels(batch)
+    if job.ignores_labels or job.options.class_weight != NULL or has(batch, ROW_WEIGHT):
+        read_weights(batch)
+
+
+cdef inline double sum_rows(const Lanes* values, Index rows) noexcept nogil:
+    cdef const real* scalars = <const real*>values
+    cdef double partial[8]
+    cdef double total = 0
+    cdef Index i = 0, j
+    if rows >= 8:
+        for j in range(8):
+            partial[j] = 0
+        while i + 8 <= rows:
+            for j in range(8):
+                partial[j] += scalars[i + j]
+            i += 8
+        for j in range(4):
+            total += partial[j] + partial[j + 4]
+    for j in range(i, rows):
+        total += scalars[j]
+    return total
+
+
+cdef void end_batch(const Batch* batch, double* totals) noexcept nogil:
+    """Store the batch's results, or add them to `totals`."""
+    cdef const Job* job = batch.plan.job
+    cdef const real* values
+    cdef Index stride
+    cdef char* to
+    cdef int k
+    for k in range(job.kernel.results):
+        if job.sums_results:
+            totals[k] += sum_rows(batch.results[k], batch.rows)
+        elif has(batch, RESULT + k):
+            stride = job.rows.dim[0].stride[RESULT + k]
+            for run in range(batch.runs):
+                values = <const real*>batch.results[k] + run * batch.run_rows
+                to = row_data(batch, RESULT + k, run)
+                if job.operand[RESULT + k].storage != INT64:
+                    write_line(to, stride, values, batch.run_rows, &job.operand[RESULT + k])
+                    continue
+                for i in range(batch.run_rows):
+                    (<int64_t*>(to + i * stride))[0] = (
+                        <int64_t>values[i] + <int64_t>values[i + MAX_ROWS]
+                    )
+
+
+cdef Index class_offset(const Dimensions* classes, int operand, Index position) noexcept nogil:
+    cdef Index offset = 0
+    for i in range(classes.count - 1):
+        offset += position % classes.dim[i].size * classes.dim[i].stride[operand]
+        position //= classes.dim[i].size
+    return offset + position * classes.dim[classes.count - 1].stride[operand]
+
+
+cdef void copy_tile(const Batch* batch, const Tile* tile, int k) noexcept nogil:
+    """Move operand k between its array and its buffer, one block of regular strides at a time."""
+    cdef const Job* job = batch.plan.job
+    cdef const Dimension* inner = &job.classes.dim[0]
+    cdef Index pitch = batch.plan.pitch, row_stride = job.rows.dim[0].stride[k]
+    cdef Index done = 0, position, count, offset
+    cdef Block block
+    block.operand = &job.operand[k]
+    block.pitch = pitch
+    while done < tile.length:
+        position = tile.start + done
+        count = tile.length
+        offset = position * inner.stride[k]
+        if job.classes.count > 1:
+            count = min(tile.length - done, inner.size - position % inner.size)
+            offset = class_offset(&job.classes, k, position)
+        if tile.across:
+            block.lines, block.line_stride = count, inner.stride[k]
+            block.length, block.stride = batch.run_rows, row_stride
+        else:
+            block.lines, block.line_stride = batch.run_rows, row_stride
+            block.length, block.stride = count, inner.stride[k]
+        for run in range(batch.runs):
+            block.data = row_data(batch, k, run) + offset
+            if tile.across:
+                block.buffer = tile.stream[k].data + done * pitch + run * batch.run_rows
+            else:
+                block.buffer = tile.stream[k].data + run * batch.run_rows * pitch + done
+            copy_block(&block, k >= OUTPUT)
+        done += count
+
+
+cdef inline bint is_staged(const Batch* batch, int k) noexcept nogil:
+    cdef Access access = batch.plan.access[k]
+    return access == STAGED or access == DIRECT and batch.plan.across and batch.rows % WIDTH != 0
+
+
+cdef inline void aim_stream(
+    Stream* stream, const Batch* batch, int k, Index start, bint writes
+) noexcept nogil:
+    """Point the stream at operand k's own memory, and its prefetches at what comes next."""
+    cdef const Plan* plan = batch.plan
+    cdef Index row_stride = plan.job.rows.dim[0].stride[k]
+    cdef Index class_stride = plan.job.classes.dim[0].stride[k]
+    cdef Index next_tile = plan.piece_length * class_stride
+    if k >= OUTPUT and plan.whole:
+        next_tile = 0
+    elif writes and not plan.across and plan.access[k] == DIRECT:  # one sweep: L1 need hold no more
+        next_tile = NEAR_PREFETCH * class_stride
+    elif plan.whole and plan.inner_batches > 1:
+        next_tile = plan.run_rows * row_stride
+    elif plan.whole:
+        next_tile = plan.runs * plan.job.rows.dim[1].stride[k]
+    stream.data = <real*>(batch.data[k] + start * class_stride)
+    stream.ahead = <const char*>(<size_t>stream.data + next_tile)
+    stream.ahead_line_step = row_stride * (WIDTH if plan.across else 1)
+    stream.ahead_step = class_stride
+    if not plan.across or row_stride > class_stride:
+        stream.ahead_step *= WIDTH
+    stream.line_step = stream.ahead_line_step // <Index>sizeof(real)
+    stream.step = class_stride // <Index>sizeof(real) if plan.across else WIDTH
+
+
+cdef void locate_labels(const Batch* batch, Workspace* workspace) noexcept nogil:
+    cdef real* local = <real*>workspace.labels
+    cdef const int64_t* labels = batch.labels
+    cdef uint64_t start = workspace.tile.start, length = workspace.tile.length
+    cdef Index rows = batch.rows
+    workspace.labels[batch.groups - 1] = splat(length)
+    for i in range(rows):
+        local[i] = <int32_t>min(<uint64_t>labels[i] - start, length)
+    workspace.tile.labels = workspace.labels
+
+
+cdef void open_tile(
+    const Batch* batch, Workspace* workspace, Index piece, bint writes
+) noexcept nogil:
+    """Make workspace.tile show this piece of the batch, with its inputs staged."""
+    cdef const Plan* plan = batch.plan
+    cdef const Job* job = plan.job
+    cdef Tile* tile = &workspace.tile
+    cdef real* buffer = <real*>workspace.scratch
+    cdef Stream* stream
+    cdef int k
+    tile.settings = batch.settings
+    tile.across, tile.whole = plan.across, plan.whole
+    tile.rows, tile.groups = batch.rows, batch.groups
+    tile.start = piece * plan.piece_length
+    tile.length = min(plan.piece_length, job.classes.size - tile.start)
+    tile.streaming = plan.streaming and tile.length >= ALIGNED_FROM
+    tile.weights = batch.weights
+    tile.labels = NULL
+    if batch.labels != NULL:
+        locate_labels(batch, workspace)
+
+    for k in range(STASH):
+        stream = &tile.stream[k]
+        if plan.access[k] == ABSENT:
+            stream[0] = Stream(NULL, 0, 0, <const char*>tile, 0, 0)
+        elif plan.access[k] == CONSTANT:
+            stream[0] = Stream(<real*>&workspace.constants[k - FACTOR], 0, 0, <const char*>tile, 0, 0)
+            read_line(stream.data, batch.data[k], 0, WIDTH if tile.length else 0, &job.operand[k])
+        else:
+            aim_stream(stream, batch, k, tile.start, writes)
+            if is_staged(batch, k):
+                stream.data = buffer
+                stream.line_step = WIDTH if plan.across else plan.pitch
+                stream.step = plan.pitch if plan.across else WIDTH
+                buffer += plan.buffer_size
+                if k < OUTPUT:
+                    copy_tile(batch, tile, k)
+    if tile.streaming:
+        tile.stream[OUTPUT].ahead, tile.stream[OUTPUT].ahead_line_step = <const char*>tile, 0
+        tile.stream[OUTPUT].ahead_step = 0
+    for k in range(STASH, STASH + job.kernel.term_buffers):
+        tile.stream[k].data = buffer
+        tile.stream[k].line_step = tile.length * WIDTH if plan.across else round_up(tile.length)
+        tile.stream[k].step = WIDTH
+        buffer += plan.buffer_size
+    tile.kept_peak = NULL
+    if plan.keeps_terms and tile.length % WIDTH == 0:  # a stash is written in whole vectors
+        tile.kept_peak = <real*>&batch.kept_peaks[piece]
+        tile.stream[STASH].data = tile.stream[OUTPUT].data
+    if job.prepares:
+        job.kernel.prepare(tile)
+
+
+cdef void store_outputs(const Batch* batch, const Tile* tile) noexcept nogil:
+    for k in range(OUTPUT, SECOND_OUTPUT + 1):
+        if is_staged(batch, k):
+            copy_tile(batch, tile, k)
