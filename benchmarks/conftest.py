@@ -6,9 +6,9 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from fastinfo.bench.cases import build_cases
-from fastinfo.bench.measure import warm_allocator
-from fastinfo.bench.peers import load_peer, thread_environment
-from fastinfo.bench.race import Fastinfo
+from fastinfo.bench.environment import fair_environment
+from fastinfo.bench.peers import load_peer
+from fastinfo.bench.peers.ours import Fastinfo
 from fastinfo.bench.results import OURS
 
 DEFAULTS = {
@@ -37,7 +37,6 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture(scope="session")
 def library(request):
     threads = request.config.getoption("threads")
-    os.environ.update(thread_environment(threads))
-    warm_allocator()
+    os.environ.update(fair_environment(threads, "system"))
     with threadpool_limits(threads):  # NumPy's BLAS is already loaded
         yield Fastinfo(threads) if request.param == OURS else load_peer(request.param, threads)

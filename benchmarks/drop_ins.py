@@ -1,52 +1,56 @@
 """Time each drop-in beside the function it replaces, from 10 to 10 million elements.
 
-    python benchmarks/drop_ins.py [--only PATTERN] [--threads N]
+    python benchmarks/drop_ins.py [--only PATTERN] [--threads N] [--json FILE]
 
-Prints, for each case, the peer's time over ours, then for each library the geometric mean of
-that ratio from 100,000 elements up and the lowest ratio at any size.
+The method and the tables are those of fastinfo-bench, which also opens the saved results.
 """
 
 import argparse
 import itertools
+import math
 import re
-import statistics
-import timeit
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+import shlex
+import sys
+from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import drop_ins_torch
 import numpy as np
+import scipy
+import sklearn
 import torch
+from pairs import Pair, describe
 from scipy import special, stats
 from scipy.spatial import distance
 from sklearn import metrics
 
 import fastinfo
+from fastinfo.bench import environment
+from fastinfo.bench.cases import Case, Function
+from fastinfo.bench.check import compare
+from fastinfo.bench.machine import start_results
+from fastinfo.bench.measure import time_calls
+from fastinfo.bench.peers.base import flatten
+from fastinfo.bench.report import report
+from fastinfo.bench.results import OURS, Cell, Entry
 from fastinfo.compat import scipy as our_scipy
 from fastinfo.compat import sklearn as our_sklearn
-
-Call = Callable[[], Any]
-Case = tuple[str, str, int, Call, Call]  # group, label, elements, ours, theirs
 
 SHAPES = [(1, 10), (10, 100), (100, 1000), (100_000, 10), (1, 1_000_000), (100, 100_000)]
 LABELLED_SHAPES = [(10, 1), (100, 10), (100_000, 1), (1000, 100), (100_000, 10), (10_000, 1000)]
 DTYPES = (np.float32, np.float64)
-LARGE = 100_000
-SAMPLE_SECONDS = 0.002  # quick calls are repeated until a sample takes this long
-CASE_SECONDS = 0.15  # for each case's samples together, but at least MIN_SAMPLES of them
-MIN_SAMPLES = 3
 
 
-def pair(group: str, label: str, peer: Any, ours: Any, *args: Any, **options: Any) -> Case:
+def pair(library: str, label: str, peer: Any, ours: Any, *args: Any, **options: Any) -> Pair:
     """Make a case of the function that the label's first word names in both modules."""
     name = label.split()[0]
     calls = [partial(getattr(module, name), *args, **options) for module in (ours, peer)]
-    return group, label, max(map(np.size, args)), *calls
+    return Pair(library, label, describe(max(map(np.asarray, args), key=np.size)), *calls)
 
 
-def scipy_cases() -> Iterator[Case]:
+def scipy_cases() -> Iterator[Pair]:
     rng = np.random.default_rng(0)
     for name in ("expit", "log_expit"):
         yield pair("scipy", f"{name} Python float", special, our_scipy, 0.3)
@@ -64,56 +68,66 @@ def scipy_cases() -> Iterator[Case]:
             ("entropy qk=", stats, [p, q], {"axis": -1}),
             ("jensenshannon", distance, [p, q], {"axis": -1}),
         ]:
-            yield pair("scipy", f"{name} {x.dtype} {shape}", peer, our_scipy, *args, **options)
+            yield pair("scipy", name, peer, our_scipy, *args, **options)
 
 
-def sklearn_cases() -> Iterator[Case]:
+def sklearn_cases() -> Iterator[Pair]:
     rng = np.random.default_rng(0)
     for (samples, width), dtype in itertools.product(LABELLED_SHAPES, DTYPES):
         labels = rng.permutation(np.arange(samples) % max(width, 2))
         scores = rng.standard_normal((samples, width), dtype)
         proba = special.softmax(scores, axis=1) if width > 1 else special.expit(scores[:, 0])
-        label = f"log_loss {proba.dtype} {proba.shape}"
-        yield pair("sklearn", label, metrics, our_sklearn, labels, proba)
+        yield pair("sklearn", "log_loss", metrics, our_sklearn, labels, proba)
 
 
 CASES = [scipy_cases, sklearn_cases, drop_ins_torch.cases]
 
 
-def best_times(*calls: Call) -> list[float]:
-    """Return the shortest time of each call in seconds, sampling them in turn."""
-    timers = [timeit.Timer(call) for call in calls]
-    slowest = max(min(timer.repeat(2, 1)) for timer in timers)
-    number = max(1, int(SAMPLE_SECONDS / slowest))
-    samples = max(MIN_SAMPLES, int(CASE_SECONDS / (len(calls) * number * slowest)))
-    rounds = [[timer.timeit(number) / number for timer in timers] for _ in range(samples)]
-    return [min(times) for times in zip(*rounds, strict=True)]
+def race(case: Pair, seconds: float, threads: int) -> Cell:
+    """Check the drop-in against its peer, then time the two."""
+    ours, theirs = Entry(OURS), Entry(case.library)
+    name = f"{case.library} {case.label}"
+    results, expected = (flatten(call(), as_array) for call in (case.ours, case.theirs))
+    ours.problem = compare(results, expected, Case(Function(name, ()), case.data)).problem
+    if ours.problem is None:
+        ours.timing, theirs.timing = time_calls(
+            case.ours, case.theirs, seconds=seconds, threads=threads
+        )
+    return Cell(name, case.data, math.prod(case.data.shape), [ours, theirs], {})
 
 
-def main() -> None:
+def as_array(result: Any) -> np.ndarray:
+    return result.detach().double().numpy() if torch.is_tensor(result) else np.asarray(result)
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", default="", metavar="PATTERN", help="of 'library label'")
-    parser.add_argument("--threads", type=int, default=1, help="for us and PyTorch (default 1)")
+    add = parser.add_argument
+    add("--only", default="", metavar="PATTERN", help="of 'library label shape dtype'")
+    add("--threads", type=int, default=1, help="for every library (default: 1)")
+    add("--seconds", type=float, default=0.1, help="timing per case (default: 0.1)")
+    add("--view", choices=["summary", "cells"], default="cells")
+    add("--markdown", action="store_true")
+    add("--json", type=Path, metavar="FILE", help="save the results")
     options = parser.parse_args()
+    environment.restart_with(environment.fair_environment(options.threads))
     fastinfo.set_num_threads(options.threads)
     torch.set_num_threads(options.threads)
 
-    results = defaultdict(list)
-    print(f"{'':60}{'elements':>12}{'ours µs':>12}{'theirs µs':>12}{'ratio':>8}")
-    for group, label, elements, ours, theirs in itertools.chain(*(cases() for cases in CASES)):
-        if re.search(options.only, f"{group} {label}"):
-            our_time, their_time = best_times(ours, theirs)
-            ratio = their_time / our_time
-            results[group].append((ratio, label, elements))
-            times = f"{our_time * 1e6:12.2f}{their_time * 1e6:12.2f}"
-            print(f"{group + ' ' + label:60}{elements:12,}{times}{ratio:8.2f}", flush=True)
-
-    for group, rows in results.items():
-        lowest, label, elements = min(rows)
-        print(f"\n{group}: lowest {lowest:.2f}x ({label}, {elements:,} elements)")
-        if large := [ratio for ratio, _, elements in rows if elements >= LARGE]:
-            print(f"{group}: geometric mean {statistics.geometric_mean(large):.2f}x from {LARGE:,}")
+    results = start_results(shlex.join(sys.argv), options.threads, environment.DEFAULT_ALLOCATOR)
+    results.versions |= {peer.__name__: peer.__version__ for peer in (scipy, sklearn, torch)}
+    results.cells = [
+        race(case, options.seconds, options.threads)
+        for case in itertools.chain(*(cases() for cases in CASES))
+        if re.search(options.only, f"{case.library} {case.label} {case.data}")
+    ]
+    if not results.cells:
+        parser.error(f"no case matches {options.only!r}")
+    if options.json:
+        results.save(options.json)
+    print(report(results, options.view, options.markdown))
+    return int(any(cell.ours.problem for cell in results.cells))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
+from fastinfo.bench.check import compare, expected_results
 from fastinfo.bench.inputs import Dataset
-from fastinfo.bench.measure import compare
-from fastinfo.bench.race import expected_results, flatten
 
 
 def test_function(benchmark, library, case):
@@ -16,7 +15,7 @@ def test_function(benchmark, library, case):
     call = library.prepare(recipe, arrays, case.options)
     benchmark.group = str(case)
     benchmark.extra_info["elements"] = case.elements
-    with np.errstate(all="ignore"):
-        results = flatten(call(), library.to_numpy)
-        assert compare(results, expected_results(case, arrays), case).agrees
+    expected = expected_results(case, arrays)
+    with np.errstate(all="ignore"), library.setting(case.function.name):
+        assert compare(library.results(call()), expected, case).problem is None
         benchmark(call)

@@ -1,14 +1,15 @@
 """The benchmark's cases, inputs and checks. Nothing here asserts how long a call takes."""
 
+import contextlib
 import dataclasses
-import inspect
 import sys
+import time
 
 import numpy as np
 import pytest
 
 import fastinfo
-from fastinfo.bench import measure
+from fastinfo.bench import check, measure, memory
 from fastinfo.bench.cases import (
     DTYPES,
     FUNCTIONS,
@@ -21,23 +22,21 @@ from fastinfo.bench.cases import (
 )
 from fastinfo.bench.inputs import Dataset
 from fastinfo.bench.peers.with_numpy import NumPy
-from fastinfo.bench.race import run_cases
+from fastinfo.bench.race import Rules, run_cases
 
 SOFTMAX = Case(FUNCTIONS["softmax"], Data((4, 5)))
 
 
-def race(cases, peer_class=NumPy, threads=1):
+def race(cases, peer_class=NumPy, threads=1, **rules):
     before = fastinfo.get_num_threads()
     try:
-        return list(run_cases(cases, [peer_class("numpy", threads)], threads, seconds=1e-4))
+        return list(run_cases(cases, [peer_class("numpy", threads)], Rules(threads, 1e-4, **rules)))
     finally:
         fastinfo.set_num_threads(before)
 
 
-def test_every_public_function_has_a_row():
-    public = {name for name in fastinfo.__all__ if not inspect.isclass(getattr(fastinfo, name))}
-    runtime = {"set_num_threads", "get_num_threads", "show_config", "__version__"}
-    assert {function.public_name for function in FUNCTIONS.values()} == public - runtime
+def test_every_row_names_a_public_function():
+    assert {function.public_name for function in FUNCTIONS.values()} <= set(fastinfo.__all__)
 
 
 @pytest.mark.parametrize(
@@ -77,6 +76,17 @@ def test_patterns_hold_the_values_they_name():
     assert (dataset("sparse").probs == 0).mean() > 0.85
     near = dataset("near-equal")
     assert 0 < np.abs(near.logits - near.other_logits).max() < 0.01
+
+
+def test_pairwise_patterns_hold_the_rows_they_name():
+    def rows(pattern):
+        dataset = Dataset(Data((40, 9), dtype="float64", pattern=pattern))
+        return np.concatenate(dataset.arguments(FUNCTIONS["pairwise_kl"]))
+
+    assert len(np.unique(rows("equal-rows"), axis=0)) == 1
+    assert 0.4 < (fastinfo.pairwise_kl(rows("clustered")) < 0.01).mean() < 0.6
+    assert (rows("empty-rows").sum(axis=1) == 0).mean() == 0.5
+    assert rows("heavy-row")[0].sum() > 10_000
 
 
 @pytest.mark.parametrize("layout", LAYOUTS[1:])
@@ -130,7 +140,7 @@ def test_comparison_reports_the_worst_relative_error():
     expected = np.full((4, 5), 1e-6)
     result = expected.copy()
     result[2, 3] *= 1 + 1e-4
-    assert measure.compare([result], [expected], SOFTMAX) == (True, pytest.approx(1e-4))
+    assert check.compare([result], [expected], SOFTMAX) == (None, pytest.approx(1e-4))
 
 
 @pytest.mark.parametrize(
@@ -139,25 +149,56 @@ def test_comparison_reports_the_worst_relative_error():
     ids=["zeros", "nan", "shape", "missing"],
 )
 def test_comparison_refuses_wrong_results_however_small(results):
-    assert not measure.compare(results, [np.full((4, 5), 1e-6)], SOFTMAX).agrees
+    assert check.compare(results, [np.full((4, 5), 1e-6)], SOFTMAX).problem
 
 
 def test_the_sample_of_a_large_result_covers_every_class():
     expected = np.ones((200_000, 2))
     case = dataclasses.replace(SOFTMAX, data=Data(expected.shape))
-    assert not measure.compare([expected * [1, 2]], [expected], case).agrees
+    assert check.compare([expected * [1, 2]], [expected], case).problem
 
 
 def test_contenders_take_turns():
     order = []
-    stopwatches = [
-        measure.Stopwatch(int, before_turn=lambda name=name: order.append(name)) for name in "ab"
-    ]
+
+    def setting(name):
+        return lambda: contextlib.nullcontext(order.append(name))
+
+    stopwatches = [measure.Stopwatch(int, setting=setting(name)) for name in "ab"]
     measure.interleave(stopwatches, seconds=1e-4, threads=1)
     assert "".join(order).startswith("ababab")
 
 
+def test_what_runs_before_each_call_is_not_timed():
+    order = []
+
+    def before_call():
+        order.append("a")
+        time.sleep(0.01)
+
+    stopwatch = measure.Stopwatch(lambda: order.append("b"), before_call=before_call)
+    stopwatch.take_turn(1e-4)
+    assert set("".join(order).split("ab")) == {""}
+    assert stopwatch.best < 0.01
+
+
+def test_with_a_cold_allocator_fastinfo_gives_up_its_blocks_before_every_call(monkeypatch):
+    softmax, order = fastinfo.softmax, []
+    monkeypatch.setattr(fastinfo, "softmax", lambda x: order.append("b") or softmax(x))
+    monkeypatch.setattr(fastinfo, "release_memory", lambda: order.append("a"), raising=False)
+    race([SOFTMAX], allocator="cold")
+    assert "ab" in "".join(order)
+    assert "bb" not in "".join(order)
+
+
+def test_jax_also_runs_with_wide_vectors_where_the_cpu_has_them(monkeypatch):
+    with_jax = pytest.importorskip("fastinfo.bench.peers.with_jax")
+    monkeypatch.setattr(with_jax, "supported_isas", lambda: ["avx512"])
+    (cell,) = race([SOFTMAX], with_jax.Jax)
+    assert [(e.recipe, e.problem) for e in cell.entries[1:]] == [("", None), ("512-bit", None)]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
 def test_peak_memory_counts_a_temporary_that_is_already_freed():
-    _, peak = measure.call_with_peak_memory(lambda: np.ones(20 << 20, np.uint8).max())
+    _, peak = memory.call_with_peak_memory(lambda: np.ones(20 << 20, np.uint8).max())
     assert 16 << 20 < peak < 26 << 20

@@ -12,7 +12,8 @@ import pytest
 import fastinfo
 from fastinfo.bench import cli, main
 from fastinfo.bench.cases import FUNCTIONS
-from fastinfo.bench.peers import PEERS, thread_environment
+from fastinfo.bench.environment import fair_environment
+from fastinfo.bench.peers import PEERS
 from fastinfo.bench.results import load_results
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
@@ -23,8 +24,8 @@ SMALL = "--functions softmax --peers numpy --seconds 1e-4"
 
 @pytest.fixture(autouse=True)
 def _in_this_process(monkeypatch, tmp_path):
-    """With the thread limits already set, the command does not start a second process."""
-    for name, value in thread_environment(1).items():
+    """With the variables already set, the command does not start a second process."""
+    for name, value in fair_environment(1).items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(tmp_path)
     threads = fastinfo.get_num_threads()

@@ -6,8 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 DTYPES = ("float32", "float64", "float16", "bfloat16")
 LAYOUTS = ("contiguous", "sliced", "strided", "fortran")
+_PAIRWISE_PATTERNS = ("clustered", "equal-rows", "empty-rows", "heavy-row")
 PATTERNS = (
     "plain",
     "masked-inf",
@@ -17,8 +20,10 @@ PATTERNS = (
     "spread",
     "sparse",
     "near-equal",
+    *_PAIRWISE_PATTERNS,
 )
-FILE_PATTERN = "file"  # the values come from the user's .npy file
+FILE_PATTERN = "file"  # the values come from the user's file
+MOST_ELEMENTS = 1 << 27  # the float64 reference and the peers hold many copies of an input
 
 # Shapes are written as on the command line: 16x21x4096@1 has its classes on axis 1.
 SHAPE_SETS = {
@@ -30,6 +35,7 @@ SHAPE_SETS = {
         "300x50257",  # past the cache
         "8x21x4096@1",  # a middle axis
     ),
+    "lengths": tuple(f"{200_000 // n}x{n}" for n in (2, 5, 10, 30, 100, 300, 1000, 5000, 50_000)),
     "brief": ("10x10", "20000x10", "190x1003", "64x50257"),
     "quick": ("10x10", "20000x10", "190x1003", "4x50257"),
 }
@@ -50,14 +56,16 @@ class Function:
         return self.name.removeprefix("soft_")
 
     def fits(self, shape: tuple[int, ...]) -> bool:
-        return (
-            self.form not in _OWN_SHAPES or len(shape) == _OWN_SHAPES[self.form][0].count("x") + 1
-        )
+        """Whether the shape has as many dimensions as the function's form needs."""
+        own = _OWN_SHAPES.get(self.form)
+        return own is None or len(shape) == len(own[0].split("x"))
 
     def takes(self, pattern: str) -> bool:
         """Whether a pattern of values says anything about this function."""
         if pattern in ("plain", FILE_PATTERN):
             return self.form != "linear" or pattern == "plain"
+        if pattern in _PAIRWISE_PATTERNS:
+            return self.form == "pairwise"
         if pattern == "near-equal":
             return self.inputs in (_LOGIT_PAIR, _PROB_PAIR)
         if self.inputs[0] == "probs":
@@ -156,8 +164,11 @@ class Data:
 
 @dataclass(frozen=True)
 class Case:
+    """One function on one input. Without `arrays` of the user's, they are made from `data`."""
+
     function: Function
     data: Data
+    arrays: tuple[np.ndarray, ...] = field(default=(), compare=False)
 
     @property
     def elements(self) -> int:
@@ -165,7 +176,9 @@ class Case:
         shape = self.data.shape
         if self.function.form == "linear":
             return shape[0] * shape[2]
-        return math.prod(shape) * (shape[0] if self.function.form == "pairwise" else 1)
+        if self.function.form == "pairwise":
+            return math.prod(shape) * (len(self.arrays[1]) if self.arrays else shape[0])
+        return math.prod(shape)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -196,6 +209,12 @@ def parse_shape(text: str, default_axis: int = -1) -> tuple[tuple[int, ...], int
     return shape, -1 if axis == len(shape) - 1 else axis
 
 
+def shapes_named(function_name: str, names: Sequence[str], axis: int = -1) -> set[tuple]:
+    """The (shape, class axis) pairs that shapes and names of sets stand for in one function."""
+    function = FUNCTIONS.get(function_name, Function(function_name, ()))
+    return {_shape_for(function, text, axis) for text in _shapes_for(function, names)}
+
+
 def expand(names: Iterable[str], sets: Mapping[str, Sequence[str]]) -> list[str]:
     """Replace the names of sets by their members, and drop repeats."""
     return list(dict.fromkeys(member for name in names for member in sets.get(name, [name])))
@@ -216,14 +235,20 @@ def build_cases(
         for text, dtype, pattern, layout in itertools.product(
             _shapes_for(function, shapes), dtypes, patterns, layouts
         ):
-            shape, class_axis = parse_shape(text, axis)
+            shape, class_axis = _shape_for(function, text, axis)
             if function.fits(shape) and function.takes(pattern):
-                class_axis = class_axis if function.form == "rows" else -1
                 data = Data(shape, class_axis, dtype, pattern, layout)
                 by_data.setdefault(data, {})[name] = Case(function, data)
     return [case for cases in by_data.values() for case in cases.values()]
 
 
+def _shape_for(function: Function, text: str, axis: int) -> tuple[tuple[int, ...], int]:
+    shape, class_axis = parse_shape(text, axis)
+    return shape, class_axis if function.form == "rows" else -1
+
+
 def _shapes_for(function: Function, shapes: Sequence[str]) -> list[str]:
     own = _OWN_SHAPES.get(function.form)
-    return expand(shapes, {"grid": own, "brief": own, "quick": own[:2]} if own else SHAPE_SETS)
+    if own is None:
+        return expand(shapes, SHAPE_SETS)
+    return expand(shapes, {**dict.fromkeys(SHAPE_SETS, own), "quick": own[:2]})

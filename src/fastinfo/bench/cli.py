@@ -1,56 +1,61 @@
 """The command: check the options, time or load the results, then print and save them."""
 
 import argparse
-import datetime
 import importlib.util
 import os
 import shlex
 import shutil
 import signal
-import subprocess
 import sys
 from collections.abc import Sequence
-from operator import attrgetter
+from pathlib import Path
 
-import numpy as np
-
-import fastinfo
+from fastinfo.bench import environment
 from fastinfo.bench import options as choices
 from fastinfo.bench.cases import Case
-from fastinfo.bench.inputs import load_npy
-from fastinfo.bench.machine import describe_machine
-from fastinfo.bench.peers import load_peer, thread_environment
-from fastinfo.bench.race import run_cases
+from fastinfo.bench.changes import report_changes, shared_cells
+from fastinfo.bench.machine import start_results
+from fastinfo.bench.peers import load_peer
+from fastinfo.bench.peers.mine import Mine
+from fastinfo.bench.race import Rules, matrix_product, run_cases
 from fastinfo.bench.report import report
-from fastinfo.bench.results import OURS, Results, load_results
+from fastinfo.bench.results import MINE, OURS, Results, load_results
+from fastinfo.bench.user_files import load_npy
 
 _INTERRUPTED = 128 + signal.SIGINT
-_CELL_FIELDS = {
-    "functions": "function",
-    "dtypes": "data.dtype",
-    "patterns": "data.pattern",
-    "layouts": "data.layout",
-}
+_TIMING_OPTIONS = ("npy", "data", "quick", "mine", "threads", "seconds", "allocator", "after")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the benchmark. Returns 1 if fastinfo failed a check; bad options exit with 2."""
+    """Run the benchmark. Returns 1 for a failed check or a regression; bad options exit with 2."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     parser = choices.build_parser()
     options = parser.parse_args(arguments)
     try:
+        if options.compare:
+            _refuse(options, (*_TIMING_OPTIONS, "load", "json", "plot"), "with --compare")
+            return _compare(options)
+        _refuse(options, ["tolerance"], "without --compare")
         _check_outputs(options)
         if options.load:
-            _publish(_load(options), options)
+            _refuse(options, _TIMING_OPTIONS, "to saved results")
+            _publish(_load(options.load, options), options)
             return 0
         return _run(options, arguments)
     except (OSError, ValueError) as error:
         parser.exit(2, f"{parser.prog}: error: {error}\n")
 
 
+def _refuse(options: argparse.Namespace, names: Sequence[str], where: str) -> None:
+    defaults = choices.build_parser().parse_args([])
+    for name in names:
+        if getattr(options, name) != getattr(defaults, name):
+            raise ValueError(f"--{name} does not apply {where}")
+
+
 def _check_outputs(options: argparse.Namespace) -> None:
     """Refuse now what would otherwise fail after minutes of timing."""
-    sources = [path.resolve() for path in (options.npy, options.load) if path]
+    sources = [path.resolve() for path in (options.npy, options.data, options.load) if path]
     for path in filter(None, (options.json, options.plot)):
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             raise ValueError(f"cannot write to {path}")
@@ -67,69 +72,63 @@ def _require(module: str, purpose: str) -> None:
         raise ValueError(f"{purpose} needs {module}: pip install {module}")
 
 
-def _load(options: argparse.Namespace) -> Results:
-    defaults = choices.build_parser().parse_args([])
-    for name in ("shapes", "axis", "npy", "quick", "peers", "threads", "seconds"):
-        if getattr(options, name) != getattr(defaults, name):
-            raise ValueError(f"--{name} does not apply to saved results")
-    results = load_results(options.load)
-    for kind, names in choices.chosen_names(options).items():
-        if names:
-            value_of = attrgetter(_CELL_FIELDS[kind])
-            results.cells = [cell for cell in results.cells if value_of(cell) in names]
+def _load(path: Path, options: argparse.Namespace) -> Results:
+    results = choices.filtered(load_results(path), options)
     if not results.cells:
-        raise ValueError(f"{options.load} has no such cells")
+        raise ValueError(f"{path} has no such cells")
+    present = {entry.library for cell in results.cells for entry in cell.entries}
+    if absent := set(options.peers or []) - present - {"installed", "none"}:
+        raise ValueError(f"{path} has no times of {', '.join(sorted(absent))} in these cells")
     return results
 
 
+def _compare(options: argparse.Namespace) -> int:
+    tolerance = choices.chosen_tolerance(options)
+    old, new = (_load(path, options) for path in options.compare)
+    changes = shared_cells(old, new)
+    if not changes:
+        raise ValueError("{} and {} have no cell in common".format(*options.compare))
+    print(report_changes(old, new, tolerance, options.markdown))
+    return int(any(change.is_regression(tolerance) for change in changes))
+
+
 def _run(options: argparse.Namespace, arguments: list[str]) -> int:
-    cpus = os.cpu_count() or 1
-    if not 1 <= options.threads <= cpus:
+    threads, cpus = options.threads, os.cpu_count() or 1
+    if not 1 <= threads <= cpus:
         raise ValueError(f"--threads must be between 1 and this machine's {cpus} CPUs")
+    allocator = choices.chosen_allocator(options)
+    variables = environment.fair_environment(threads, allocator)
+    if not environment.is_in_force(variables):  # malloc and NumPy's BLAS have read theirs already
+        return environment.run_python(["-m", "fastinfo.bench", *arguments], variables)
+
+    if "bfloat16" in (options.dtypes or []):
+        _require("ml_dtypes", "bfloat16")
+    if options.after == "torch":
+        _require("torch", "--after torch")
+    peer_names, seconds = choices.chosen_peers(options), choices.chosen_seconds(options)
+    mine = [Mine(options.mine, threads)] if options.mine else []
     file_values = load_npy(options.npy) if options.npy else None
     cases = choices.chosen_cases(options, file_values)
-    peer_names, seconds = choices.chosen_peers(options), choices.chosen_seconds(options)
-    if any(case.data.dtype == "bfloat16" for case in cases):
-        _require("ml_dtypes", "bfloat16")
+    peers = [*mine, *(load_peer(name, threads) for name in peer_names)]
+    rules = Rules(threads, seconds, allocator, options.after and matrix_product(options.after))
 
-    limits = thread_environment(options.threads)
-    if not limits.items() <= os.environ.items():
-        return _run_in_child(arguments, limits)
-
-    peers = [load_peer(name, options.threads) for name in peer_names]
-    results = Results(
-        created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        command=shlex.join(["fastinfo-bench", *arguments]),
-        machine=describe_machine(),
-        versions={OURS: fastinfo.__version__, "numpy": np.__version__},
-        threads=options.threads,
-        cells=[],
-    )
+    command = shlex.join(["fastinfo-bench", *arguments])
+    results = start_results(command, threads, allocator, options.after)
     status = 0
     try:
         _show_progress(cases, 0)
-        for cell in run_cases(cases, peers, options.threads, seconds, file_values):
+        for cell in run_cases(cases, peers, rules, file_values):
             results.cells.append(cell)
             _show_progress(cases, len(results.cells))
     except KeyboardInterrupt:
         print(f"\nInterrupted after {len(results.cells)} of {len(cases)} cells", file=sys.stderr)
         status = _INTERRUPTED
-    if results.cells:
-        took_part = {entry.library for cell in results.cells for entry in cell.entries}
+    entries = [entry for cell in results.cells for entry in cell.entries]
+    if entries:
+        took_part = {entry.library for entry in entries}
         results.versions |= {peer.name: peer.version for peer in peers if peer.name in took_part}
         _publish(results, options)
-    return status or int(any(cell.ours.problem for cell in results.cells))
-
-
-def _run_in_child(arguments: list[str], limits: dict[str, str]) -> int:
-    """Start again with the thread limits set: NumPy's BLAS read them when it was imported."""
-    command = [sys.executable, "-m", "fastinfo.bench", *arguments]
-    with subprocess.Popen(command, env=os.environ | limits) as child:
-        while True:
-            try:
-                return child.wait()
-            except KeyboardInterrupt:
-                continue  # the terminal interrupts the child too, which reports what it has
+    return status or int(any(e.problem for e in entries if e.library in (OURS, MINE)))
 
 
 def _show_progress(cases: Sequence[Case], done: int) -> None:

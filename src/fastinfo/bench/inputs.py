@@ -1,7 +1,6 @@
 """Seeded inputs for a case, in each pattern of values, dtype and layout."""
 
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -21,20 +20,6 @@ def smallest_normal(dtype: str) -> float:
     return float(np.finfo(np.dtype("float32" if dtype == "bfloat16" else dtype)).tiny)
 
 
-def load_npy(path: Path) -> np.ndarray:
-    """The user's array, mapped rather than read."""
-    try:
-        values = np.lib.format.open_memmap(path, mode="r")
-    except ValueError as error:
-        raise ValueError(f"{path} is not a .npy file of numbers: {error}") from None
-    if values.dtype.kind not in "biuf" or values.ndim == 0 or values.size == 0:
-        raise ValueError(
-            f"{path} must hold a non-empty array of real numbers, "
-            f"not {values.dtype} of shape {values.shape}"
-        )
-    return np.asarray(values)
-
-
 class Dataset:
     """The arrays that `data` describes. Each is made when first needed, then shared."""
 
@@ -47,11 +32,11 @@ class Dataset:
 
     @cached_property
     def logits(self) -> np.ndarray:
-        return self._store(self._scores)
+        return self.store(self._scores)
 
     @cached_property
     def other_logits(self) -> np.ndarray:
-        return self._store(self._other_scores)
+        return self.store(self._other_scores)
 
     @cached_property
     def probs(self) -> np.ndarray:
@@ -72,20 +57,20 @@ class Dataset:
 
     @cached_property
     def binary_labels(self) -> np.ndarray:
-        return self._store(_random("binary").integers(2, size=self.data.shape, dtype=np.uint8))
+        return self.store(_random("binary").integers(2, size=self.data.shape, dtype=np.uint8))
 
     @cached_property
     def variances(self) -> np.ndarray:
-        return self._store(_random("variances").uniform(0.5, 2.0, self.data.shape))
+        return self.store(_random("variances").uniform(0.5, 2.0, self.data.shape))
 
     @cached_property
     def features(self) -> np.ndarray:
-        return self._store(_random("features").standard_normal(self.data.shape[:2]))
+        return self.store(_random("features").standard_normal(self.data.shape[:2]))
 
     @cached_property
     def coef(self) -> np.ndarray:
         _, width, classes = self.data.shape
-        return self._store(_random("coef").normal(0.0, 3 / np.sqrt(width), (classes, width)))
+        return self.store(_random("coef").normal(0.0, 3 / np.sqrt(width), (classes, width)))
 
     @cached_property
     def linear_labels(self) -> np.ndarray:
@@ -116,6 +101,11 @@ class Dataset:
             scores += random.uniform(-150.0, 150.0, self._favourites.shape)
         elif pattern == "confident":
             np.put_along_axis(scores, self._favourites, 40.0, axis)
+        elif pattern in ("clustered", "equal-rows"):
+            # Both inputs of a pair share the centres, so that their rows are close to each other.
+            count, spread = (2, 0.01) if pattern == "clustered" else (1, 0.0)
+            centres = _random("centres").normal(0.0, 3.0, (count, scores.shape[1]))
+            scores = centres[random.integers(count, size=len(scores))] + spread * scores
         elif pattern in ("masked-inf", "masked-1e9", "sparse"):
             # Both inputs of a pair share the mask, so that their divergence is finite.
             masked = _random("mask").random(scores.shape) < (0.9 if pattern == "sparse" else 0.5)
@@ -129,11 +119,17 @@ class Dataset:
         probs /= probs.sum(self.data.axis, keepdims=True)
         # In float16 most of a long row would round to zero and make every divergence infinite.
         np.maximum(probs, smallest_normal(self.data.dtype), out=probs, where=probs > 0)
-        return self._store(probs)
+        if self.data.pattern == "empty-rows":
+            probs[1::2] = 0
+        elif self.data.pattern == "heavy-row":
+            probs[0] *= 60_000  # near the most that float16 holds
+        return self.store(probs)
 
-    def _store(self, values: np.ndarray) -> np.ndarray:
+    def store(self, values: np.ndarray) -> np.ndarray:
         """Copy `values` into the dtype and layout of the case."""
         dtype, layout = numpy_dtype(self.data.dtype), self.data.layout
+        if values.ndim == 0:
+            return values.astype(dtype)
         *outer, last = values.shape
         if layout == "sliced":
             stored = np.zeros((*outer, last + 1), dtype)[..., :-1]

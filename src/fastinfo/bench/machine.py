@@ -1,14 +1,33 @@
 """A description of this machine, to go with its timings."""
 
+import datetime
 import os
 import platform
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+import fastinfo
 from fastinfo._dispatch import current_isa
+from fastinfo.bench.results import OURS, Results
 
 
-def describe_machine() -> dict[str, Any]:
+def start_results(command: str, threads: int, allocator: str, after: str | None = None) -> Results:
+    """The record of a run on this machine, with no cells yet."""
+    return Results(
+        created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        command=command,
+        machine=_describe_machine(),
+        versions={OURS: fastinfo.__version__, "numpy": np.__version__},
+        threads=threads,
+        cells=[],
+        allocator=allocator,
+        after=after,
+    )
+
+
+def _describe_machine() -> dict[str, Any]:
     return {
         "cpu": _cpu_name(),
         "logical_cpus": os.cpu_count(),

@@ -1,69 +1,124 @@
-"""The chart: for each function, every cell's speed-up over its fastest peer."""
+"""The chart: time an element against row length, a panel a function and a line a library."""
 
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import matplotlib
-import numpy as np
 from matplotlib import ticker
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fastinfo.bench.peers import PEERS
 from fastinfo.bench.report import describe_run, group, in_table_order
-from fastinfo.bench.results import Results, geometric_mean
+from fastinfo.bench.results import MINE, OURS, Cell, Results
 
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")  # distinct under colour blindness
-_MARKERS = "os^D"
+_LIMIT = "memory limit (moving the data only)"
+# Paul Tol's "muted" colours, which stay distinct under colour blindness.
+_COLOURS = ("#332288", "#88ccee", "#cc6677", "#882255", "#117733", "#ddaa33", "#44aa99", "#999933")
+_MARKERS = "s^DvPX<>p"
+_FIXED_STYLES = {
+    OURS: {"color": "black", "marker": "o", "linewidth": 2.4, "zorder": 3},
+    MINE: {"color": "#ee3377", "marker": "*", "linewidth": 2.4, "zorder": 3},
+    _LIMIT: {"color": "0.45", "marker": "_", "linestyle": "--"},
+}
+_SIZE_SPREAD = 4  # arrays within this factor in size differ little in call overhead or caching
 
 
 def save_chart(results: Results, path: Path) -> None:
-    if not any(cell.speedup() for cell in results.cells):
-        raise ValueError("nothing to plot: no cell has a peer's time beside fastinfo's")
+    cells = [cell for cell in in_table_order(results.cells) if cell.ours.timing]
+    if not cells:
+        raise ValueError("nothing to plot: fastinfo has no time in any cell")
     with matplotlib.rc_context({"text.parse_math": False}):  # names from a file stay text
-        _draw(results).savefig(path, dpi=150)
+        draw(results, cells).savefig(path, dpi=130)
 
 
-def _draw(results: Results) -> Figure:
-    cells = [cell for cell in in_table_order(results.cells) if cell.speedup()]
-    functions = group(cells, lambda cell: cell.function)
-    dtypes = group(cells, lambda cell: cell.data.dtype)
-    row_of = {name: row for row, name in enumerate(functions)}
+def draw(results: Results, cells: list[Cell]) -> Figure:
+    panels = group(cells, lambda c: f"{c.function}, {c.data.dtype} {c.data.variation}".strip())
+    columns = len(panels) if len(panels) <= 3 else 2 if len(panels) == 4 else 3
+    rows = math.ceil(len(panels) / columns)
+    figure = Figure(figsize=(max(3.7 * columns, 8), 1.6 + 2.9 * rows), layout="constrained")
+    libraries = list(dict.fromkeys(e.library for cell in cells for e in cell.entries if e.timing))
 
-    figure = Figure(figsize=(9, 2.0 + 0.42 * len(functions)), layout="constrained")
-    axes = figure.subplots()
-    for index, (dtype, members) in enumerate(dtypes.items()):
-        offset = 0.5 * ((index + 0.5) / len(dtypes) - 0.5)
-        axes.scatter(
-            np.array([cell.speedup() for cell in members]),
-            [row_of[cell.function] + offset for cell in members],
-            s=20,
-            color=_COLOURS[index % len(_COLOURS)],
-            marker=_MARKERS[index % len(_MARKERS)],
-            alpha=0.7,
-            linewidths=0,
-            label=f"one {dtype} input",
-        )
-    means = np.array([geometric_mean(c.speedup() for c in part) for part in functions.values()])
-    rows = np.arange(len(functions))
-    axes.vlines(means, rows - 0.36, rows + 0.36, color="black", lw=2, label="geometric mean")
-    axes.axvline(1, color="#b22222", linewidth=1, linestyle="--", label="as fast as the peer")
+    lines = {}
+    for index, (title, members) in enumerate(panels.items()):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        _draw_panel(axes, title, members, libraries)
+        lines |= {line.get_label(): line for line in axes.lines if line.get_linestyle() != "None"}
+        if index % columns == 0:
+            axes.set_ylabel("ns an element (lower is faster)")
+        if index >= len(panels) - columns:
+            axes.set_xlabel("row length (classes)")
 
-    axes.set_xscale("log", base=2)
-    low, high = axes.get_xlim()
-    axes.set_xlim(min(low, 0.8), max(high, 2.2))
-    axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}×"))
-    axes.set_xlabel("Speed-up over the fastest peer for that input (log scale)")
-    axes.set_yticks(rows, list(functions))
-    axes.set_ylim(len(functions) - 0.5, -0.5)
-    right = axes.secondary_yaxis("right")
-    right.set_yticks(rows, [f"{mean:.1f}×" for mean in means], fontweight="bold")
-    for side in (axes, right):
-        side.tick_params(axis="y", length=0)
-        side.spines[:].set_visible(False)
-    for row in rows[::2]:
-        axes.axhspan(row - 0.5, row + 0.5, color="0.96", zorder=0)
-    axes.grid(axis="x", color="0.85")
-    axes.set_axisbelow(True)
-
-    figure.suptitle("fastinfo against the fastest of its peers", fontweight="bold")
-    axes.set_title("\n".join(describe_run(results)), fontsize=8, color="0.3", wrap=True)
-    figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    figure.suptitle("\n".join(describe_run(results)), fontsize=9, color="0.25", wrap=True)
+    names = [name for name in [*libraries, _LIMIT] if name in lines]
+    handles = [lines[name] for name in names]
+    figure.legend(handles, names, loc="outside lower center", ncols=4 + columns, frameon=False)
     return figure
+
+
+def _draw_panel(axes: Axes, title: str, cells: list[Cell], libraries: list[str]) -> None:
+    joined = _comparable(cells)
+    times: dict[str, Callable[[Cell], float | None]] = {
+        library: partial(_best_seconds, library) for library in libraries
+    }
+    times[_LIMIT] = lambda cell: limit.seconds if (limit := cell.baselines.get("limit")) else None
+    for name, seconds_of in times.items():
+        points = [
+            (_row_length(cell), 1e9 * seconds / cell.elements)
+            for cell in joined
+            if (seconds := seconds_of(cell))
+        ]
+        if points:
+            axes.plot(*zip(*points, strict=True), label=name, markersize=4, **_style(name))
+
+    sizes = sorted({f"{cell.elements:,}" for cell in joined}, key=lambda text: (len(text), text))
+    span = sizes[0] if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"
+    axes.set_title(f"{title}\narrays of {span} elements", fontsize=10)
+    axes.set(xscale="log", yscale="log")
+    axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
+    axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_minor_formatter(ticker.NullFormatter())
+    if len(joined) <= 4:
+        lengths = [_row_length(cell) for cell in joined]
+        axes.set_xticks(lengths, [f"{length:,}" for length in lengths])
+    axes.grid(color="0.9")
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _comparable(cells: Sequence[Cell]) -> list[Cell]:
+    """The most cells that differ in row length and little else, shortest rows first.
+
+    A line through tiny, cached and huge arrays would show their sizes, not their rows' lengths.
+    """
+
+    def like(smallest: Cell) -> list[Cell]:
+        by_length = {
+            _row_length(cell): cell
+            for cell in cells
+            if cell.data.axis == smallest.data.axis
+            and 1 <= cell.elements / smallest.elements <= _SIZE_SPREAD
+        }
+        return [by_length[length] for length in sorted(by_length)]
+
+    return max(map(like, cells), key=lambda members: (len(members), members[0].elements))
+
+
+def _row_length(cell: Cell) -> int:
+    return cell.data.shape[cell.data.axis]
+
+
+def _best_seconds(library: str, cell: Cell) -> float | None:
+    entry = cell.ours if library == OURS else cell.fastest_peer(library)
+    return entry.seconds if entry else None
+
+
+def _style(name: str) -> dict:
+    """A library looks the same in every chart."""
+    if name in _FIXED_STYLES:
+        return _FIXED_STYLES[name]
+    index = [*PEERS, name].index(name)
+    return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}

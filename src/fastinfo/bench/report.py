@@ -6,11 +6,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from fastinfo.bench.cases import FUNCTIONS
-from fastinfo.bench.results import Cell, Entry, Results, geometric_mean, ratio
+from fastinfo.bench.results import MINE, Cell, Entry, Results, geometric_mean, ratio
 
 _WEAKEST_SHOWN = 10
 _CORES_SLACK = 0.3  # CPU clocks are coarse
 _Key = TypeVar("_Key", bound=Hashable)
+_Item = TypeVar("_Item")
 
 
 class Table(NamedTuple):
@@ -29,7 +30,7 @@ def report(results: Results, view: str = "cells", markdown: bool = False) -> str
         tables.append(_grid_table(cells))
     elif view == "peers":
         tables.append(_entry_table(cells))
-    tables.append(_function_table(cells))
+    tables += [_own_function_table(cells), _function_table(cells)]
     ranked = sorted((c for c in cells if c.speedup()), key=lambda cell: cell.speedup() or 0.0)
     if len(ranked) > _WEAKEST_SHOWN:
         tables.append(_cell_table("Weakest cells", ranked[:_WEAKEST_SHOWN]))
@@ -38,7 +39,11 @@ def report(results: Results, view: str = "cells", markdown: bool = False) -> str
         cost_table("Time relative to one thread", cells, "one_thread", lambda c: c.function),
         _problem_table(cells, results.threads),
     ]
-    lines = [*describe_run(results), f"Command: {results.command}"]
+    return render_page([*describe_run(results), f"Command: {results.command}"], tables, markdown)
+
+
+def render_page(lines: Sequence[str], tables: Sequence[Table], markdown: bool = False) -> str:
+    """Some lines of text, then the tables that have rows."""
     heading = [f"- {_escape(line)}" for line in lines] if markdown else map(_printable, lines)
     rendered = (render(table, markdown) for table in tables if table.rows)
     return "\n\n".join(["\n".join(heading), *rendered])
@@ -46,9 +51,11 @@ def report(results: Results, view: str = "cells", markdown: bool = False) -> str
 
 def describe_run(results: Results) -> list[str]:
     machine, threads = results.machine, results.threads
+    after = f", each call after a product in {results.after}" if results.after else ""
     return [
         f"{machine.get('cpu')}, {machine.get('instruction_set')}, "
-        f"{threads} thread{'s' if threads > 1 else ''}, {results.created[:10]}",
+        f"{threads} thread{'s' if threads > 1 else ''}, {results.allocator} allocator{after}, "
+        f"{results.created[:10]}",
         ", ".join(f"{name} {version}" for name, version in results.versions.items()),
     ]
 
@@ -58,10 +65,10 @@ def in_table_order(cells: Iterable[Cell]) -> list[Cell]:
     return sorted(cells, key=lambda c: (position.get(c.function, len(position)), c.data.dtype))
 
 
-def group(cells: Iterable[Cell], key: Callable[[Cell], _Key]) -> dict[_Key, list[Cell]]:
-    groups: dict[_Key, list[Cell]] = {}
-    for cell in cells:
-        groups.setdefault(key(cell), []).append(cell)
+def group(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    groups: dict[_Key, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return groups
 
 
@@ -103,6 +110,21 @@ def _entry_table(cells: list[Cell]) -> Table:
         for entry in cell.entries
     ]
     return Table("Every contender", columns, rows)
+
+
+def _own_function_table(cells: list[Cell]) -> Table:
+    columns = ["<function", "<input", "time", "fastinfo's", "x fastinfo", "error", "fastinfo's"]
+    rows = [
+        [
+            *(cell.function, str(cell.data), _time(entry), _time(cell.ours)),
+            *(times(ratio(entry.seconds, cell.ours.seconds)), _error(entry), _error(cell.ours)),
+            entry.problem or "passed",
+        ]
+        for cell in cells
+        for entry in cell.entries
+        if entry.library == MINE
+    ]
+    return Table("Your function", [*columns, "<check"], rows)
 
 
 def _function_table(cells: list[Cell]) -> Table:
@@ -194,12 +216,16 @@ def times(value: float | None) -> str:
     return _number(value, ".2f", "x")
 
 
-def _time(entry: Entry) -> str:
-    if entry.seconds is None:
+def duration(seconds: float | None) -> str:
+    if seconds is None:
         return "-"
-    unit, size = ("us", 1e-6) if entry.seconds < 1e-3 else ("ms", 1e-3)
-    value = entry.seconds / size
+    unit, size = ("us", 1e-6) if seconds < 1e-3 else ("ms", 1e-3)
+    value = seconds / size
     return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
+
+
+def _time(entry: Entry) -> str:
+    return duration(entry.seconds)
 
 
 def _per_element(entry: Entry, cell: Cell) -> str:

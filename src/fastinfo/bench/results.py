@@ -4,9 +4,12 @@ import dataclasses
 import json
 import math
 import statistics
+import sys
+import typing
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from types import UnionType
 from typing import Any
 
 from fastinfo.bench.cases import Data
@@ -14,6 +17,10 @@ from fastinfo.bench.cases import Data
 FORMAT = "fastinfo-bench"
 FORMAT_VERSION = 1  # raise it when a field changes meaning, and keep reading the older versions
 OURS = "fastinfo"
+MINE = "mine"  # the function that --mine names
+
+_OPTIONAL_FIELDS = {"allocator", "after"}  # files from release 0.1.0 lack them
+_POSITIVE_FIELDS = {"format_version", "threads", "elements", "shape", "seconds", "mean_seconds"}
 
 
 @dataclass
@@ -81,6 +88,8 @@ class Results:
     versions: dict[str, str]
     threads: int
     cells: list[Cell]
+    allocator: str = "system"
+    after: str | None = None  # the library whose matrix product ran before each call
 
     def save(self, path: Path) -> None:
         document = {"format": FORMAT, "format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
@@ -100,67 +109,71 @@ def load_results(path: Path) -> Results:
     """Read a saved run. Fields that this release does not know are ignored."""
     try:
         document = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not JSON: {error}") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f"{path} was not written by fastinfo-bench --json")
-    if document.get("format_version") not in range(1, FORMAT_VERSION + 1):
-        raise ValueError(
-            f"{path} has format version {document.get('format_version')!r}, but this fastinfo "
-            f"reads up to version {FORMAT_VERSION}: upgrade it"
-        )
     try:
-        return Results(
-            created=str(document["created"]),
-            command=str(document["command"]),
-            machine=dict(document["machine"]),
-            versions=dict(document["versions"]),
-            threads=int(document["threads"]),
-            cells=[_read_cell(cell) for cell in document["cells"]],
-        )
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged: {type(error).__name__}: {error}") from None
-
-
-def _read_cell(cell: dict[str, Any]) -> Cell:
-    data = cell["data"]
-    entries = [_read_entry(entry) for entry in cell["entries"]]
-    if not entries or entries[0].library != OURS:
-        raise ValueError(f"a cell's first entry must be {OURS}'s")
-    return Cell(
-        str(cell["function"]),
-        Data(
-            tuple(int(length) for length in data["shape"]),
-            int(data["axis"]),
-            *(str(data[key]) for key in ("dtype", "pattern", "layout")),
-        ),
-        int(_positive(cell["elements"])),
-        entries,
-        {name: _read_timing(timing) for name, timing in cell["baselines"].items()},
+        version = _read_field(document, "format_version", int, "")
+        if version <= FORMAT_VERSION:
+            return _read(document, Results, "")
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
+    raise ValueError(
+        f"{path} has format version {version}, but this fastinfo reads up to version "
+        f"{FORMAT_VERSION}: upgrade it"
     )
 
 
-def _read_entry(entry: dict[str, Any]) -> Entry:
-    def optional(key: str, read: Any) -> Any:
-        return None if entry[key] is None else read(entry[key])
+def _read(value: Any, kind: Any, where: str) -> Any:
+    """Turn JSON into the type `kind`. `where` is the value's place in the file, for messages."""
+    origin, parts = typing.get_origin(kind), typing.get_args(kind)
+    if kind is Any:
+        return value
+    if origin is UnionType:  # always `Something | None`
+        return None if value is None else _read(value, parts[0], where)
+    if origin in (list, tuple):
+        _expect(isinstance(value, list), value, "a list", where)
+        return origin(_read(item, parts[0], f"{where}[{i}]") for i, item in enumerate(value))
+    if kind is str:
+        _expect(isinstance(value, str), value, "text", where)
+        return value
+    if kind in (int, float):
+        return _read_number(value, kind, where)
+    _expect(isinstance(value, dict), value, "an object", where)
+    if origin is dict:
+        return {key: _read(item, parts[1], f"{where}.{key}") for key, item in value.items()}
+    fields = {
+        field.name: _read_field(value, field.name, field.type, where)
+        for field in dataclasses.fields(kind)
+        if field.name in value or field.name not in _OPTIONAL_FIELDS
+    }
+    if kind is Cell and [entry.library for entry in fields["entries"][:1]] != [OURS]:
+        raise ValueError(f"{where}.entries must begin with {OURS}'s")
+    if kind is Data:
+        ndim = len(fields["shape"])
+        _expect(-ndim <= fields["axis"] < ndim, value["axis"], "an axis", f"{where}.axis")
+    return kind(**fields)
 
-    return Entry(
-        str(entry["library"]),
-        str(entry["recipe"]),
-        optional("timing", _read_timing),
-        optional("error", float),
-        optional("extra_bytes", int),
-        optional("problem", str),
-    )
 
-
-def _read_timing(timing: dict[str, Any]) -> Timing:
-    return Timing(
-        _positive(timing["seconds"]), _positive(timing["mean_seconds"]), float(timing["cores"])
-    )
-
-
-def _positive(value: float) -> float:
-    if not 0 < value < math.inf:
-        raise ValueError(f"{value!r} is not a positive number")
+def _read_field(parent: dict[str, Any], name: str, kind: Any, where: str) -> Any:
+    where = f"{where}.{name}".lstrip(".")
+    if name not in parent:
+        raise ValueError(f"{where} is missing")
+    value = _read(parent[name], kind, where)
+    if name in _POSITIVE_FIELDS:
+        numbers = value if isinstance(value, tuple) else [value]
+        _expect(min(numbers, default=0) > 0, parent[name], "positive", where)
     return value
+
+
+def _read_number(value: Any, kind: type, where: str) -> float:
+    is_number = type(value) in (int, float) and abs(value) <= sys.float_info.max
+    _expect(is_number, value, "a number", where)
+    _expect(kind(value) == value or kind is float, value, "a whole number", where)
+    return kind(value)
+
+
+def _expect(holds: bool, value: Any, wanted: str, where: str) -> None:
+    if not holds:
+        raise ValueError(f"{where} must be {wanted}, not {json.dumps(value):.40}")

@@ -39,16 +39,3 @@ def load_peer(name: str, threads: int) -> Peer:
     source = PEERS[name]
     module = importlib.import_module(f"{__name__}.{source.module}")
     return getattr(module, source.peer_class)(name, threads)
-
-
-def thread_environment(threads: int) -> dict[str, str]:
-    """Limits for the thread pools that take their size when their library is loaded."""
-    variables = (
-        "OMP_NUM_THREADS",
-        "OPENBLAS_NUM_THREADS",
-        "MKL_NUM_THREADS",
-        "VECLIB_MAXIMUM_THREADS",
-        "NUMBA_NUM_THREADS",
-        "PJRT_NPROC",  # XLA's CPU client, under JAX
-    )
-    return dict.fromkeys(variables, str(threads))

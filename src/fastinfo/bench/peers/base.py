@@ -1,14 +1,16 @@
 """What the benchmark needs from a peer."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastinfo.bench.measure import Call
+
 Array = Any  # an array of whichever library the peer wraps
 Recipe = Callable[..., Any]
-Call = Callable[[], Any]
 
 
 class Peer:
@@ -39,5 +41,17 @@ class Peer:
         """Do all that can be done ahead of time, and return the call to be timed."""
         return partial(recipe, *arrays, **options)
 
-    def to_numpy(self, result: Array) -> np.ndarray:
-        return np.asarray(result)
+    def setting(self, function: str) -> AbstractContextManager[Any]:
+        """The modes that suit the library while it runs one row, but that others must not see."""
+        return nullcontext()
+
+    def results(self, returned: Any) -> list[np.ndarray]:
+        """The arrays in what the timed call returned."""
+        return flatten(returned)
+
+
+def flatten(results: Any, convert: Callable[[Array], np.ndarray] = np.asarray) -> list[np.ndarray]:
+    """The arrays in a result, which may be nested tuples with fields left at None."""
+    if isinstance(results, tuple | list):
+        return [array for part in results for array in flatten(part, convert)]
+    return [] if results is None else [convert(results)]

@@ -186,7 +186,7 @@ class ArrayLibrary(Peer, ABC):
 
     def mutual_information(self, joint: Array) -> Array:
         marginals = self.entropy(joint.sum(-1)) + self.entropy(joint.sum(-2))
-        return marginals - self.entropy(joint.reshape(joint.shape[0], -1))
+        return marginals - self.entropy(joint.reshape(*joint.shape[:-2], -1))
 
     def pairwise_kl(self, p: Array, q: Array) -> Array:
         # One matrix product. It needs q > 0, and cancels when two rows are nearly equal.

@@ -52,7 +52,10 @@ class NumKong(Peer):
     def pairwise_js(self, p: Array, q: Array) -> Array:
         # It expects normalised rows in C order, and returns the root of the divergence.
         p, q = (np.divide(x, x.sum(-1, keepdims=True), order="C") for x in (p, q))
-        return np.square(self._cdist(p, q, metric="jensenshannon"))
+        roots = self._cdist(
+            p, q, metric="jensenshannon", out_dtype=p.dtype.name, threads=self.threads
+        )
+        return np.square(roots)
 
 
 class FastJsd(Peer):
@@ -71,4 +74,4 @@ class FastJsd(Peer):
         return call
 
     def pairwise_js(self, p: Array, q: Array) -> Array:
-        return self._matrix(p, q, base=math.e, squared=True)
+        return self._matrix(p, q, base=math.e, squared=True, check=False, threads=self.threads)

@@ -2,14 +2,20 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from fastinfo._dispatch import supported_isas
 from fastinfo.bench.cases import DTYPES
 from fastinfo.bench.peers.base import Array, Call, Recipe
 from fastinfo.bench.peers.formulas import ArrayLibrary
+
+
+class _WithWideVectors(partial[Any]):
+    """Marks a recipe to be compiled for 512-bit vectors, which XLA avoids unless it is asked."""
 
 
 class Jax(ArrayLibrary):
@@ -30,16 +36,21 @@ class Jax(ArrayLibrary):
 
     def recipes(self, function: str, dtype: str) -> dict[str, Recipe]:
         recipes = super().recipes(function, dtype)
-        if function.endswith(
-            "_and_grad"
-        ):  # XLA often fuses its own gradient better than a written one
+        # XLA often fuses its own gradient better than a written one.
+        if function.endswith("_and_grad"):
             loss = getattr(self, function.removesuffix("_and_grad"))
             recipes["autodiff"] = jax.value_and_grad(loss, (0, 1) if "linear" in function else 0)
+        if "avx512" in supported_isas():  # which width is faster depends on the CPU and the shape
+            recipes |= {
+                f"{how} 512-bit".strip(): _WithWideVectors(recipe)
+                for how, recipe in recipes.items()
+            }
         return recipes
 
     def prepare(self, recipe: Recipe, arrays: Sequence[np.ndarray], options: dict) -> Call:
         on_device = jax.block_until_ready([jnp.array(array) for array in arrays])
-        compiled = jax.jit(partial(recipe, **options)).lower(*on_device).compile()
+        flags = {"xla_cpu_prefer_vector_width": 512} if type(recipe) is _WithWideVectors else None
+        compiled = jax.jit(partial(recipe, **options)).lower(*on_device).compile(flags)
 
         def call() -> Array:
             result = compiled(*on_device)

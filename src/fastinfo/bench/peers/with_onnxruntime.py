@@ -1,7 +1,6 @@
-"""ONNX Runtime: each formula is traced into a graph, and its session is made beforehand."""
+"""ONNX Runtime: each formula is traced into a graph, with its session and binding made ahead."""
 
 from collections.abc import Sequence
-from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -111,7 +110,21 @@ class OnnxRuntime(ArrayLibrary):
         session = onnxruntime.InferenceSession(
             model.SerializeToString(), settings, providers=["CPUExecutionProvider"]
         )
-        return partial(session.run, names, feed)
+        # With a binding, the inputs are wrapped once, and the first run's outputs are reused.
+        binding = session.io_binding()
+        for name, array in feed.items():
+            binding.bind_cpu_input(name, array)
+        for name in names:
+            binding.bind_output(name)
+
+        def call() -> Any:
+            session.run_with_iobinding(binding)
+            return binding
+
+        return call
+
+    def results(self, returned: Any) -> list[np.ndarray]:
+        return returned.copy_outputs_to_cpu()
 
     def softmax(self, x: Array, axis: int = -1) -> Array:
         return x.apply("Softmax", axis=axis)

@@ -1,14 +1,17 @@
 """PyTorch, eager or compiled, on tensors made beforehand."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn import functional
 
 from fastinfo.bench.cases import DTYPES
-from fastinfo.bench.peers.base import Array, Call, Recipe
+from fastinfo.bench.inputs import numpy_dtype
+from fastinfo.bench.peers.base import Array, Call, Recipe, flatten
 from fastinfo.bench.peers.formulas import ArrayLibrary, Arrays
 
 
@@ -28,8 +31,17 @@ class Torch(ArrayLibrary):
     def prepare(self, recipe: Recipe, arrays: Sequence[np.ndarray], options: dict) -> Call:
         return partial(recipe, *map(_share_as_tensor, arrays), **options)
 
-    def to_numpy(self, result: Array) -> np.ndarray:
-        return (result.float() if result.dtype == torch.bfloat16 else result).detach().numpy()
+    @contextmanager
+    def setting(self, function: str) -> Iterator[None]:
+        torch.set_flush_denormal(True)
+        try:
+            with torch.inference_mode(not function.endswith("_and_grad")):
+                yield
+        finally:
+            torch.set_flush_denormal(False)
+
+    def results(self, returned: Any) -> list[np.ndarray]:
+        return flatten(returned, _share_as_array)
 
     def softmax(self, x: Array, axis: int = -1) -> Array:
         return torch.softmax(x, axis)
@@ -106,6 +118,12 @@ def _share_as_tensor(array: np.ndarray) -> torch.Tensor:
     if array.dtype.name == "bfloat16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
+
+
+def _share_as_array(tensor: torch.Tensor) -> np.ndarray:
+    if tensor.dtype == torch.bfloat16:
+        return tensor.detach().view(torch.int16).numpy().view(numpy_dtype("bfloat16"))
+    return tensor.detach().numpy()
 
 
 def _with_gradients(loss_function: Recipe, variables: list[Array], *others: object) -> Arrays:
