@@ -6,6 +6,7 @@ import pytest
 import xgboost
 from sklearn import datasets
 
+import fastinfo
 from fastinfo.compat import boosting
 
 ROUNDS = 10
@@ -28,8 +29,15 @@ def data(request, kind):
     return features, labels, weights
 
 
+def binary_loss(labels, scores, weights):
+    """LightGBM's metric for a logistic objective, as docs/drop-in.md has it."""
+    return "loss", fastinfo.binary_cross_entropy(scores, labels, sample_weight=weights), False
+
+
 def ours(library, kind):
-    return [getattr(boosting, f"{library}_{kind}_{role}") for role in ("objective", "metric")]
+    """The objective, and the metric if there is one."""
+    objective = getattr(boosting, f"{library}_{kind}_objective")
+    return objective, getattr(boosting, f"{library}_{kind}_metric", None)
 
 
 def assert_same_curve(actual, expected):
@@ -53,7 +61,7 @@ def test_xgboost_train(kind, data):
 
     objective, metric = ours("xgboost", kind)
     expected, expected_history = train(params)
-    params |= {"disable_default_eval_metric": True}
+    params |= {"disable_default_eval_metric": bool(metric)}
     actual, history = train(params, obj=objective, custom_metric=metric)
     np.testing.assert_allclose(actual, expected, atol=1e-6)
     assert_same_curve(history, expected_history)
@@ -69,7 +77,7 @@ def test_xgboost_classifier(kind, data):
 
     objective, metric = ours("xgboost", kind)
     expected = fit()
-    actual = fit(objective=objective, eval_metric=metric, disable_default_eval_metric=True)
+    actual = fit(objective=objective, eval_metric=metric, disable_default_eval_metric=bool(metric))
     np.testing.assert_allclose(
         actual.predict_proba(features), expected.predict_proba(features), atol=1e-6
     )
@@ -99,6 +107,7 @@ def test_lightgbm_train(kind, data):
         return model.predict(features, raw_score=True), history
 
     objective, metric = ours("lightgbm", kind)
+    metric = metric or (lambda raw, rows: binary_loss(rows.get_label(), raw, rows.get_weight()))
     expected, expected_history = train(params)
     actual, history = train(params | {"objective": objective}, feval=metric)
     np.testing.assert_allclose(actual, expected, atol=1e-6)
@@ -114,11 +123,45 @@ def test_lightgbm_classifier(kind, data):
         return model.fit(features, labels, weights, eval_metric=eval_metric, **held_out)
 
     objective, metric = ours("lightgbm", kind)
-    expected, actual = fit(), fit(metric, objective=objective, metric="None")
+    expected, actual = fit(), fit(metric or binary_loss, objective=objective, metric="None")
     np.testing.assert_allclose(
         *(model.predict(features, raw_score=True) for model in (actual, expected)), atol=1e-6
     )
     assert_same_curve(actual.evals_result_, expected.evals_result_)
+
+
+@pytest.mark.parametrize("objective", ["multi:softprob", "multi:softmax"])
+def test_xgboost_metric_refuses_a_built_in_objective(objective):
+    matrix = xgboost.DMatrix(*datasets.load_wine(return_X_y=True))
+    params = XGBOOST | {"objective": objective, "num_class": 3}
+    options = {"evals": [(matrix, "train")], "custom_metric": boosting.xgboost_softmax_metric}
+    with pytest.raises(ValueError, match="raw scores"):
+        xgboost.train(params, matrix, 1, **options)
+
+
+@pytest.mark.parametrize("objective", ["multiclass", "multiclassova"])
+def test_lightgbm_metric_refuses_a_built_in_objective(objective):
+    x, y = datasets.load_wine(return_X_y=True)
+    model = lightgbm.LGBMClassifier(objective=objective, n_estimators=1, **LIGHTGBM)
+    with pytest.raises(ValueError, match="raw scores"):
+        model.fit(x, y, eval_X=x, eval_y=y, eval_metric=boosting.lightgbm_softmax_metric)
+
+
+def test_hessian_floor_gives_xgboosts_leaves(kind):
+    """With every row confidently wrong and no penalty, the Hessians' sum is all floor."""
+    labels, weights = np.zeros(8), np.full(8, 4.0)
+    margins = np.tile([0.0, 60.0], (8, 1)) if kind == "softmax" else np.full(8, 60.0)
+    matrix = xgboost.DMatrix(np.zeros((8, 1)), labels, weight=weights, base_margin=margins)
+    params = XGBOOST | {"objective": "binary:logistic", "lambda": 0, "min_child_weight": 0}
+    if kind == "softmax":
+        params |= {"objective": "multi:softprob", "num_class": 2}
+
+    def hessian_sums(**options):
+        return xgboost.train(params, matrix, 1, **options).trees_to_dataframe()["Cover"]
+
+    expected = hessian_sums()
+    assert (expected > 0).all()
+    np.testing.assert_allclose(hessian_sums(obj=ours("xgboost", kind)[0]), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -127,7 +170,7 @@ def test_lightgbm_classifier(kind, data):
         (boosting.lightgbm_softmax_objective, [0, 1], np.zeros(2), ValueError, "num_class"),
         (boosting.xgboost_softmax_objective, [0, 3], np.zeros((2, 3)), IndexError, "3"),
         (boosting.xgboost_logistic_objective, [0, 1], np.zeros((2, 3)), ValueError, "softmax"),
-        (boosting.lightgbm_logistic_metric, [-1, 1], np.zeros(2), ValueError, r"\[0, 1\]"),
+        (boosting.lightgbm_logistic_objective, [-1, 1], np.zeros(2), ValueError, r"\[0, 1\]"),
     ],
 )
 def test_wrong_kind_of_problem(function, labels, scores, error, message):

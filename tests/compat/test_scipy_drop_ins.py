@@ -9,6 +9,8 @@ from unittest import mock
 import mpmath
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import special, stats
 from scipy.spatial import distance
@@ -277,12 +279,35 @@ def test_entropy_drops_nans_and_masked_entries(nan_policy, axis):
         check("entropy", *args, axis=axis, nan_policy=nan_policy)
 
 
-def test_entropy_of_near_equal_rows_stays_accurate_when_nans_are_dropped():
-    p = positive((5, 200))
-    q = p + np.logspace(-9, 0, 200) * positive((5, 200), seed=1)
-    expected = compat.entropy(p[1:], q[1:])
+def test_dropping_an_entry_gives_the_bits_of_a_zero():
+    p, q = arguments("jensenshannon", (5, 200))
+    p[0] = q[0] = 0
+    expected = compat.entropy(p, q)
+    np.testing.assert_array_equal(compat.entropy(np.ma.masked_equal(p, 0), q), expected)
     p[0] = nan
-    np.testing.assert_allclose(compat.entropy(p, q, nan_policy="omit"), expected, rtol=1e-12)
+    np.testing.assert_array_equal(compat.entropy(p, q, nan_policy="omit"), expected)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.array([1, 3, None]),
+        pd.array([1, 3, None], "Float32"),
+        pd.Series([1, 3, None], dtype="Int64"),
+        pd.Series([1, 3, None], dtype="float64[pyarrow]"),
+        pl.Series([1, 3, None]),
+        pa.array([1, 3, None]),
+    ],
+)
+def test_a_missing_value_is_a_nan(values):
+    other = np.array([1, 2, 4], np.asarray(values).dtype)
+    for name in ("softmax", "log_softmax", "logsumexp"):
+        check(name, values)
+    check("logsumexp", other, b=values)
+    check("jensenshannon", values, other)
+    for nan_policy in ("propagate", "omit", "raise"):
+        check("entropy", values, nan_policy=nan_policy)
+        check("entropy", other, values, nan_policy=nan_policy)
 
 
 @pytest.mark.parametrize("axis", [None, 0, -1])

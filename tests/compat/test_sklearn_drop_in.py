@@ -133,6 +133,8 @@ def test_inputs_are_not_changed():
         {"y_true": LABELS.astype(object)},
         {"y_true": np.array(["a", "b", None])[LABELS]},
         {"y_true": ["a", "b", np.nan] * 20},
+        {"y_true": pd.array([*LABELS[1:], None])},
+        {"y_true": pd.Series([*NAMES[LABELS[1:]], None], dtype="category")},
         {"y_true": PROBA},
         {"y_true": np.eye(3)[LABELS], "labels": [0, 1, 2]},
         {"labels": [0, 1, 3]},
@@ -154,6 +156,15 @@ def test_invalid_input_raises_the_same_error(changes):
         metrics.log_loss(**options)
     with pytest.raises(expected.type):
         log_loss(**options)
+
+
+@pytest.mark.parametrize("y_true", [LABELS, NAMES[LABELS], LABELS * 1.0, np.eye(3)[LABELS]])
+def test_masked_labels_are_refused(y_true):
+    masked = np.ma.masked_array(y_true, mask=False)
+    assert log_loss(masked, PROBA) == log_loss(y_true, PROBA)
+    masked[7] = np.ma.masked
+    with pytest.raises(TypeError, match="y_true has masked"):
+        log_loss(masked, PROBA)
 
 
 def test_unusual_indicator_values_go_to_scikit_learn():

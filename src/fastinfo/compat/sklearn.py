@@ -26,11 +26,30 @@ def log_loss(
     labels: ArrayLike | None = None,
     y_pred: ArrayLike | str = "deprecated",
 ) -> float:
-    """Return the mean of ``-log(y_proba[i, y_true[i]])``, or the sum if not ``normalize``.
+    """The mean of -log(y_proba[i, y_true[i]]): ``sklearn.metrics.log_loss``.
 
-    Columns follow the sorted labels; a single column is the probability of the greater of two.
-    Probabilities are clipped to ``[eps, 1 - eps]`` of their dtype and are not renormalised.
+    Parameters
+    ----------
+    y_true : array_like
+        A label for each sample, or an indicator matrix. Masked labels are refused.
+    y_proba : array_like
+        Probabilities, with a column for each label in sorted order. A single column is that of the
+        greater of two labels. They are clipped to [eps, 1 - eps] of their dtype, not renormalised.
+    normalize : bool
+        Whether to return the mean rather than the sum.
+    sample_weight : array_like, optional
+        A weight for each sample.
+    labels : array_like, optional
+        Every label, for when ``y_true`` lacks some.
+    y_pred : array_like
+        scikit-learn's former name for ``y_proba``.
 
+    Returns
+    -------
+    float
+
+    Examples
+    --------
     >>> round(log_loss(["spam", "ham"], [[0.1, 0.9], [0.8, 0.2]]), 4)
     0.1643
     """
@@ -43,6 +62,7 @@ def log_loss(
         message = "`y_pred` was renamed to `y_proba` in version 1.9 and will be removed in 1.11."
         warnings.warn(message, FutureWarning, stacklevel=2)
         y_proba = y_pred
+    _refuse_masked(y_true=y_true, labels=labels)
     try:
         if not isinstance(normalize, bool | np.bool_):
             raise TypeError(f"normalize must be True or False, not {normalize!r}")
@@ -65,6 +85,13 @@ def log_loss(
     else:
         total, count = (losses * weights[rows]).sum(), weights.sum()
     return float(total) / float(count) if normalize else float(total)
+
+
+def _refuse_masked(**arguments: Any) -> None:
+    """scikit-learn fails on masked labels too, with a TypeError that does not say why."""
+    for name, values in arguments.items():
+        if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+            raise TypeError(f"{name} has masked entries: leave those out of every argument")
 
 
 def _probabilities(y_proba: Any) -> np.ndarray:

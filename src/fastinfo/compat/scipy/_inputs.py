@@ -24,6 +24,16 @@ def real_array(values: Any) -> np.ndarray | None:
     return array if array.dtype.char in _REAL_CODES else None
 
 
+def mask_of(values: Any) -> np.ndarray | None:
+    """Return the mask of a NumPy masked array that hides something, and otherwise None.
+
+    ``np.ma.is_masked`` would also take the missing values of a pandas array for a mask.
+    """
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        return np.ma.getmaskarray(values)
+    return None
+
+
 def common_float(*inputs: Any) -> np.dtype:
     """Return the promoted dtype, float64 if it is not a float. Python numbers do not promote."""
     dtype = np.result_type(*(x if type(x) in _PYTHON_NUMBERS else np.asarray(x) for x in inputs))

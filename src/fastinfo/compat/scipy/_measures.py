@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 import fastinfo
-from fastinfo.compat.scipy._inputs import Axis, common_float, peer, real_array
+from fastinfo.compat.scipy._inputs import Axis, common_float, mask_of, peer, real_array
 
 _NAN_POLICIES = ("propagate", "omit", "raise")
 
@@ -23,11 +23,29 @@ def entropy(
     nan_policy: str = "propagate",
     keepdims: bool = False,
 ) -> Any:
-    """Return the entropy of ``pk`` along ``axis``, or with ``qk`` the divergence KL(pk ‖ qk).
+    """-sum(p log p), or with ``qk`` the divergence sum(p log(p / q)): ``scipy.stats.entropy``.
 
-    The inputs are broadcast, then normalised. A position that is masked in either, or NaN under
-    ``nan_policy="omit"``, is dropped from both.
+    Parameters
+    ----------
+    pk, qk : array_like
+        Probabilities or counts, which are broadcast and then normalised. A position that is masked
+        in either is dropped from both. A missing value, such as ``pandas.NA``, counts as NaN.
+    base : float, optional
+        Of the logarithm; e by default.
+    axis : int, tuple of int or None
+        The axes of a distribution; None means all.
+    nan_policy : {"propagate", "omit", "raise"}
+        Whether a NaN gives NaN, is dropped from both inputs, or is a ValueError.
+    keepdims : bool
+        Keep the reduced axes, with length 1.
 
+    Returns
+    -------
+    ndarray or scalar
+        One value for each distribution.
+
+    Examples
+    --------
     >>> round(float(entropy([9, 1], base=2)), 3)
     0.469
     """
@@ -40,9 +58,10 @@ def entropy(
     if nan_policy not in _NAN_POLICIES:
         raise ValueError(f"nan_policy must be one of {_NAN_POLICIES}, not {nan_policy!r}")
 
-    dropped: list[Any] = [np.ma.getmask(x) for x in inputs if np.ma.is_masked(x)]
+    masks = [mask_of(values) for values in inputs]
+    dropped = [mask for mask in masks if mask is not None]
     if nan_policy != "propagate":
-        dropped += _nans_to_omit(inputs, nan_policy)
+        dropped += _nans_to_omit(arrays, masks, nan_policy)
     aligned = _broadcast(arrays + dropped, flatten=axis is None)
     arrays, dropped = aligned[: len(arrays)], aligned[len(arrays) :]
     if dropped:
@@ -54,8 +73,6 @@ def entropy(
         result = _measure(fastinfo.entropy, arrays, axis, keepdims, if_mixed_signs=-np.inf)
     else:
         result = _measure(fastinfo.kl_divergence, arrays, axis, keepdims, if_mixed_signs=np.inf)
-    if dropped and qk is not None and result.dtype == np.float64:
-        result = _with_scipys_rounding(result, *arrays, axis=axis, keepdims=keepdims)
     if dropped:
         result = np.where(unwanted.all(axis, keepdims=keepdims), 0, result)
     if base is not None:
@@ -64,26 +81,18 @@ def entropy(
     return result.astype(dtype, copy=False)[()]
 
 
-def _nans_to_omit(inputs: Sequence[Any], nan_policy: str) -> list[np.ndarray]:
-    """Return the NaN positions of each input that has some outside its mask."""
-    positions = (np.isnan(np.ma.filled(x, 0)) for x in inputs)
+def _nans_to_omit(
+    arrays: Sequence[np.ndarray], masks: Sequence[np.ndarray | None], nan_policy: str
+) -> list[np.ndarray]:
+    """Return the NaN positions of each array that has some outside its mask."""
+    positions = (
+        np.isnan(array) if mask is None else np.isnan(array) & ~mask
+        for array, mask in zip(arrays, masks, strict=True)
+    )
     found = [nans for nans in positions if nans.any()]
     if found and nan_policy == "raise":
         raise ValueError("The input contains nan values")
     return found
-
-
-def _with_scipys_rounding(divergence: Any, *pair: np.ndarray, axis: Axis, keepdims: bool) -> Any:
-    """Add the error that SciPy's KL has from rounding p and q when it normalises them.
-
-    That error is sum(p - q), about 1e-16. SciPy's tests of dropped positions ask for its own
-    result to 4e-15, which the exact value misses. The error is left out wherever it would exceed
-    1e-13 of the result, so near-equal rows stay accurate and non-negative.
-    """
-    with np.errstate(all="ignore"):
-        p, q = (x / x.sum(axis, keepdims=True) for x in pair)
-        error = (p - q).sum(axis, keepdims=keepdims)
-    return np.where(np.abs(error) < 1e-13 * divergence, divergence + error, divergence)
 
 
 def _broadcast(arrays: Sequence[Any], flatten: bool) -> list[np.ndarray]:
@@ -107,8 +116,26 @@ def jensenshannon(
     axis: Axis = 0,
     keepdims: bool = False,
 ) -> Any:
-    """Return the Jensen-Shannon distance, the square root of the divergence, along ``axis``.
+    """sqrt((KL(p ‖ m) + KL(q ‖ m)) / 2), m = (p + q) / 2: ``scipy.spatial.distance``'s function.
 
+    Parameters
+    ----------
+    p, q : array_like
+        Probabilities or counts, which are normalised and then broadcast.
+    base : float, optional
+        Of the logarithm; e by default.
+    axis : int, tuple of int or None
+        The axes of a distribution; None means all.
+    keepdims : bool
+        Keep the reduced axes, with length 1.
+
+    Returns
+    -------
+    ndarray or scalar
+        The distance, which is the square root of `fastinfo.js_divergence`.
+
+    Examples
+    --------
     >>> round(float(jensenshannon([1, 0], [0, 1], base=2)), 12)
     1.0
     """

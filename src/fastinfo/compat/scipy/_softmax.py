@@ -13,8 +13,22 @@ from fastinfo.compat.scipy._inputs import Axis, common_float, peer, real_array
 
 
 def softmax(x: ArrayLike, axis: Axis = None) -> Any:
-    """Return ``exp(x) / sum(exp(x))`` along ``axis``, by default over the whole array.
+    """exp(x) / sum(exp(x)): ``scipy.special.softmax``.
 
+    Parameters
+    ----------
+    x : array_like
+        Real logits.
+    axis : int, tuple of int or None
+        The axes to normalise over. The default, None, means the whole array.
+
+    Returns
+    -------
+    ndarray
+        Probabilities, in the shape of ``x``.
+
+    Examples
+    --------
     >>> softmax([[0.0, 0.0], [0.0, 0.0]]).tolist()
     [[0.25, 0.25], [0.25, 0.25]]
     """
@@ -25,8 +39,22 @@ def softmax(x: ArrayLike, axis: Axis = None) -> Any:
 
 
 def log_softmax(x: ArrayLike, axis: Axis = None) -> Any:
-    """Return ``x - logsumexp(x)`` along ``axis``, by default over the whole array.
+    """x - log(sum(exp(x))): ``scipy.special.log_softmax``.
 
+    Parameters
+    ----------
+    x : array_like
+        Real logits.
+    axis : int, tuple of int or None
+        The axes to normalise over. The default, None, means the whole array.
+
+    Returns
+    -------
+    ndarray
+        Log-probabilities, in the shape of ``x``.
+
+    Examples
+    --------
     >>> log_softmax([0.0, -40.0]).round(20).tolist()
     [-4.25e-18, -40.0]
     """
@@ -80,11 +108,28 @@ def logsumexp(
     keepdims: bool = False,
     return_sign: bool = False,
 ) -> Any:
-    """Return ``log(sum(b * exp(a)))`` along ``axis``, by default over the whole array.
+    """log(sum(b exp(a))): ``scipy.special.logsumexp``.
 
-    A weight of 0 hides its term, even a NaN. A negative sum gives NaN, unless ``return_sign``
-    asks for the pair (log of the magnitude, sign).
+    Parameters
+    ----------
+    a : array_like
+        The logarithms of the terms.
+    axis : int, tuple of int or None
+        The axes to sum over. The default, None, means the whole array.
+    b : array_like, optional
+        Weights, broadcast against ``a``. A weight of 0 hides its term, even a NaN.
+    keepdims : bool
+        Keep the reduced axes, with length 1.
+    return_sign : bool
+        Also return the sum's sign. Without it, a negative sum gives NaN.
 
+    Returns
+    -------
+    ndarray or scalar, or a pair of them
+        The logarithm; with ``return_sign``, that of the sum's magnitude, and then its sign.
+
+    Examples
+    --------
     >>> float(logsumexp([1000.0, 1000.0], b=0.5))
     1000.0
     """
