@@ -5,12 +5,12 @@ forms in which these libraries call it: ``(scores, dataset)`` from ``train`` and
 ``(labels, scores, sample_weight)`` from the scikit-learn estimators. Neither library is imported.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 import fastinfo
+from fastinfo._docs import documented
 
 __all__ = [
     "lightgbm_logistic_objective",
@@ -22,41 +22,30 @@ __all__ = [
 ]
 
 GradientAndHessian = tuple[np.ndarray, np.ndarray]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # XGBoost raises its Hessians to this, so that a leaf of confident rows never divides by zero.
 _XGBOOST_HESSIAN_FLOOR = 1e-16
 
-_PARAMETERS = """Parameters
-    ----------
-    first, second
-        Raw scores and the library's data set, as ``train`` and ``cv`` pass them; or labels and raw
-        scores, as the scikit-learn estimators do.
-    sample_weight : array_like, optional
-        A weight for each sample. A data set brings its own."""
 
-_DERIVATIVES = """Returns
-    -------
-    gradient, hessian : ndarray
-        In the shape of the scores, times the sample weights."""
-
-
-def _documented(function: Function) -> Function:
-    """Fill in the parts of a docstring that these functions share."""
-    if function.__doc__:
-        function.__doc__ = function.__doc__.format(parameters=_PARAMETERS, returns=_DERIVATIVES)
-    return function
-
-
-@_documented
+@documented()
 def xgboost_softmax_objective(
     first: Any, second: Any, sample_weight: Any = None
 ) -> GradientAndHessian:
     """XGBoost's ``multi:softprob``: gradient p - y and Hessian 2 p (1 - p), at least 1e-16.
 
-    {parameters}
+    Parameters
+    ----------
+    first : array_like
+        The raw scores, from ``train`` and ``cv``; or the labels, from an estimator.
+    second : data set or array_like
+        The library's data set, which has the labels and weights; or the raw scores.
+    sample_weight : array_like
+        A weight for each sample, from an estimator.
 
-    {returns}
+    Returns
+    -------
+    gradient, hessian : ndarray
+        In the shape of the scores, times the sample weights.
 
     Examples
     --------
@@ -70,15 +59,11 @@ def xgboost_softmax_objective(
     return gradient, np.maximum(hessian, _XGBOOST_HESSIAN_FLOOR, out=hessian)
 
 
-@_documented
+@documented(like=xgboost_softmax_objective)
 def lightgbm_softmax_objective(
     first: Any, second: Any, sample_weight: Any = None
 ) -> GradientAndHessian:
     """LightGBM's ``multiclass``: gradient p - y and Hessian p (1 - p) K / (K - 1) for K classes.
-
-    {parameters}
-
-    {returns}
 
     Examples
     --------
@@ -92,15 +77,11 @@ def lightgbm_softmax_objective(
     )
 
 
-@_documented
+@documented(like=xgboost_softmax_objective)
 def xgboost_logistic_objective(
     first: Any, second: Any, sample_weight: Any = None
 ) -> GradientAndHessian:
     """XGBoost's ``binary:logistic``: gradient p - y and Hessian p (1 - p), at least 1e-16.
-
-    {parameters}
-
-    {returns}
 
     Examples
     --------
@@ -116,15 +97,11 @@ def xgboost_logistic_objective(
     return gradient, np.maximum(hessian, floor, out=hessian)
 
 
-@_documented
+@documented(like=xgboost_softmax_objective)
 def lightgbm_logistic_objective(
     first: Any, second: Any, sample_weight: Any = None
 ) -> GradientAndHessian:
     """LightGBM's ``binary`` and ``cross_entropy``: gradient p - y and Hessian p (1 - p).
-
-    {parameters}
-
-    {returns}
 
     Examples
     --------
@@ -135,7 +112,7 @@ def lightgbm_logistic_objective(
     return fastinfo.binary_cross_entropy_grad_hess(scores, labels, sample_weight=weights)
 
 
-@_documented
+@documented(like=xgboost_softmax_objective)
 def xgboost_softmax_metric(
     first: Any, second: Any, sample_weight: Any = None
 ) -> tuple[str, float] | float:
@@ -143,8 +120,6 @@ def xgboost_softmax_metric(
 
     XGBoost passes raw scores only if the objective is a function. Otherwise it passes
     probabilities, so rows that lie in [0, 1] and all sum to 1 are refused.
-
-    {parameters}
 
     Returns
     -------
@@ -164,7 +139,7 @@ def xgboost_softmax_metric(
     return ("softmax_loss", loss) if _is_dataset(second) else loss
 
 
-@_documented
+@documented(like=xgboost_softmax_objective)
 def lightgbm_softmax_metric(
     first: Any, second: Any, sample_weight: Any = None
 ) -> tuple[str, float, bool]:
@@ -172,8 +147,6 @@ def lightgbm_softmax_metric(
 
     LightGBM passes raw scores only if the objective is a function. They start at 0 and spread
     to both sides of it, so scores that all lie in [0, 1] are refused as probabilities.
-
-    {parameters}
 
     Returns
     -------

@@ -13,10 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import fastinfo
+from fastinfo._docs import documented
 
 __all__ = ["log_loss"]
 
 
+@documented()
 def log_loss(
     y_true: ArrayLike,
     y_proba: ArrayLike | None = None,

@@ -9,11 +9,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 import fastinfo
+from fastinfo._docs import documented
 from fastinfo.compat.scipy._inputs import Axis, common_float, mask_of, peer, real_array
 
 _NAN_POLICIES = ("propagate", "omit", "raise")
 
 
+@documented()
 def entropy(
     pk: ArrayLike,
     qk: ArrayLike | None = None,
@@ -27,17 +29,15 @@ def entropy(
 
     Parameters
     ----------
-    pk, qk : array_like
-        Probabilities or counts, which are broadcast and then normalised. A position that is masked
-        in either is dropped from both. A missing value, such as ``pandas.NA``, counts as NaN.
-    base : float, optional
-        Of the logarithm; e by default.
+    pk : array_like
+        Probabilities or counts, which are normalised. Masked entries are dropped. A missing
+        value, such as ``pandas.NA``, counts as NaN.
+    qk : array_like
+        Likewise. The two are broadcast first, and what is dropped from one is dropped from both.
     axis : int, tuple of int or None
         The axes of a distribution; None means all.
     nan_policy : {"propagate", "omit", "raise"}
         Whether a NaN gives NaN, is dropped from both inputs, or is a ValueError.
-    keepdims : bool
-        Keep the reduced axes, with length 1.
 
     Returns
     -------
@@ -108,6 +108,7 @@ def _broadcast(arrays: Sequence[Any], flatten: bool) -> list[np.ndarray]:
         raise ValueError("Array shapes are incompatible for broadcasting.") from error
 
 
+@documented(like=entropy)
 def jensenshannon(
     p: ArrayLike,
     q: ArrayLike,
@@ -120,14 +121,10 @@ def jensenshannon(
 
     Parameters
     ----------
-    p, q : array_like
-        Probabilities or counts, which are normalised and then broadcast.
-    base : float, optional
-        Of the logarithm; e by default.
-    axis : int, tuple of int or None
-        The axes of a distribution; None means all.
-    keepdims : bool
-        Keep the reduced axes, with length 1.
+    p : array_like
+        Probabilities or counts, which are normalised.
+    q : array_like
+        Likewise. The two are broadcast afterwards.
 
     Returns
     -------

@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 
 import fastinfo
 from fastinfo import _engine
+from fastinfo._docs import documented
 from fastinfo.compat.scipy._inputs import Axis, common_float, peer, real_array
 
 
+@documented()
 def softmax(x: ArrayLike, axis: Axis = None) -> Any:
     """exp(x) / sum(exp(x)): ``scipy.special.softmax``.
 
@@ -38,15 +40,9 @@ def softmax(x: ArrayLike, axis: Axis = None) -> Any:
     return _normalise(array, axis, log=False)
 
 
+@documented(like=softmax)
 def log_softmax(x: ArrayLike, axis: Axis = None) -> Any:
     """x - log(sum(exp(x))): ``scipy.special.log_softmax``.
-
-    Parameters
-    ----------
-    x : array_like
-        Real logits.
-    axis : int, tuple of int or None
-        The axes to normalise over. The default, None, means the whole array.
 
     Returns
     -------
@@ -101,6 +97,7 @@ def _first_along(array: np.ndarray, axis: Axis) -> np.ndarray:
     return array[(*index, ...)]
 
 
+@documented()
 def logsumexp(
     a: ArrayLike,
     axis: Axis = None,
@@ -118,8 +115,6 @@ def logsumexp(
         The axes to sum over. The default, None, means the whole array.
     b : array_like, optional
         Weights, broadcast against ``a``. A weight of 0 hides its term, even a NaN.
-    keepdims : bool
-        Keep the reduced axes, with length 1.
     return_sign : bool
         Also return the sum's sign. Without it, a negative sum gives NaN.
 
