@@ -2,8 +2,11 @@
 
 from typing import NamedTuple
 
+from fastinfo._docs import documented
 from fastinfo._engine import run_on_stack
 from fastinfo._types import ArrayLike, Result
+
+__all__ = ["EnsembleUncertainty", "ensemble_uncertainty"]
 
 
 class EnsembleUncertainty(NamedTuple):
@@ -14,6 +17,7 @@ class EnsembleUncertainty(NamedTuple):
     disagreement: Result  # mean KL(p ‖ mean p)
 
 
+@documented()
 def ensemble_uncertainty(
     logits: ArrayLike,
     *,
@@ -22,11 +26,28 @@ def ensemble_uncertainty(
     base: float | None = None,
     keepdims: bool = False,
 ) -> EnsembleUncertainty:
-    """Split the entropy of the members' mean prediction, each member's p being softmax(logits).
+    """H(mean p) = mean H(p) + mean KL(p ‖ mean p), over members that predict p = softmax(logits).
 
-    `disagreement` is the mutual information between member and class. It is never negative,
-    stays accurate when the members nearly agree, and is exactly 0 when they are identical.
+    The last term is the mutual information between member and class. It is never negative, stays
+    accurate when the members nearly agree, and is exactly 0 when they are identical.
 
+    Parameters
+    ----------
+    logits : array_like
+        Each member's scores for each class. A logit of -inf masks its class.
+    member_axis : int
+        The axis along which the members lie.
+    axis : int
+        The class axis.
+
+    Returns
+    -------
+    EnsembleUncertainty
+        A named tuple of the three terms, `total`, `expected` and `disagreement`, each in the
+        logits' shape without the two axes.
+
+    Examples
+    --------
     >>> print(ensemble_uncertainty([[0.0, -900.0], [-900.0, 0.0]], base=2).disagreement.round(4))
     1.0
     """

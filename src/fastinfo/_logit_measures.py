@@ -4,11 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastinfo._docs import documented
 from fastinfo._engine import row_statistics, run
 from fastinfo._losses import cross_entropy, require_same_shape
-from fastinfo._types import ArrayLike, Axis, Result
+from fastinfo._types import ArrayLike, Axis, Indices, MaybeNone, Result
+
+__all__ = [
+    "TokenStats",
+    "entropy_from_logits",
+    "js_from_logits",
+    "kl_from_logits",
+    "perplexity",
+    "token_stats",
+]
 
 
+@documented()
 def entropy_from_logits(
     x: ArrayLike,
     axis: Axis = -1,
@@ -17,14 +28,27 @@ def entropy_from_logits(
     base: float | None = None,
     keepdims: bool = False,
 ) -> Result:
-    """The entropy of softmax(x / temperature) along `axis`.
+    """The entropy -Σ p log p of p = softmax(x / T) along `axis`.
 
-    >>> print(entropy_from_logits([5.0, 5.0, -float("inf")], base=2))
+    Parameters
+    ----------
+    x : array_like
+        Logits or log-probabilities. A logit of -inf masks its class.
+
+    Returns
+    -------
+    ndarray or scalar
+        One value for each row. A row that is all masked, or holds +inf or NaN, gives NaN.
+
+    Examples
+    --------
+    >>> print(entropy_from_logits([5.0, 5.0, -np.inf], base=2))
     1.0
     """
     return run("entropy_from_logits", (x,), axis, None, keepdims, temperature, base)
 
 
+@documented(like=entropy_from_logits)
 def kl_from_logits(
     p_logits: ArrayLike,
     q_logits: ArrayLike,
@@ -34,14 +58,27 @@ def kl_from_logits(
     base: float | None = None,
     keepdims: bool = False,
 ) -> Result:
-    """KL(softmax(p_logits / T) ‖ softmax(q_logits / T)): never negative, accurate when tiny.
+    """KL(p ‖ q) = Σ p log(p / q), for p = softmax(p_logits / T) and q = softmax(q_logits / T).
 
+    It is never negative, and stays accurate for near-equal rows.
+
+    Parameters
+    ----------
+    p_logits : array_like
+        Logits or log-probabilities. A logit of -inf masks its class.
+    q_logits : array_like
+        Likewise, over the same classes. The other axes broadcast against those of `p_logits`. A
+        scalar stands for the uniform distribution.
+
+    Examples
+    --------
     >>> print(f"{kl_from_logits([0.0, 0.0], [0.0, 1e-9]):.4g}")
     1.25e-19
     """
     return run("kl_from_logits", (q_logits, p_logits), axis, None, keepdims, temperature, base)
 
 
+@documented(like=kl_from_logits)
 def js_from_logits(
     p_logits: ArrayLike,
     q_logits: ArrayLike,
@@ -51,19 +88,40 @@ def js_from_logits(
     base: float | None = None,
     keepdims: bool = False,
 ) -> Result:
-    """The Jensen-Shannon divergence of softmax(p_logits / T) and softmax(q_logits / T).
+    """The Jensen-Shannon divergence (KL(p ‖ m) + KL(q ‖ m)) / 2, where m = (p + q) / 2.
 
+    Here p = softmax(p_logits / T) and q = softmax(q_logits / T).
+
+    Examples
+    --------
     >>> print(f"{js_from_logits([0.0, -900.0], [-900.0, 0.0], base=2):.4f}")
     1.0000
     """
     return run("js_from_logits", (p_logits, q_logits), axis, None, keepdims, temperature, base)
 
 
+@documented()
 def perplexity(
     logits: ArrayLike, target: ArrayLike, *, axis: int = -1, ignore_index: int = -100
 ) -> np.float64:
     """exp of the mean `cross_entropy` over the positions that are not ignored.
 
+    Parameters
+    ----------
+    logits : array_like
+        Scores for each class. A logit of -inf masks its class.
+    target : array_like
+        Labels, in the logits' shape without `axis`.
+    axis : int
+        The class axis.
+
+    Returns
+    -------
+    np.float64
+        The number of equally likely classes that would give the same loss.
+
+    Examples
+    --------
     >>> print(f"{perplexity([[0.0] * 6], [2]):.4f}")
     6.0000
     """
@@ -79,10 +137,11 @@ class TokenStats(NamedTuple):
 
     log_prob: Result  # of the target
     entropy: Result
-    argmax: Result  # the first on ties
-    kl: Result  # KL(reference ‖ logits), or None without a reference
+    argmax: Indices  # the first on ties
+    kl: Result | MaybeNone  # KL(reference ‖ logits), or None without a reference
 
 
+@documented(like=perplexity)
 def token_stats(
     logits: ArrayLike,
     target: ArrayLike,
@@ -92,10 +151,23 @@ def token_stats(
     ignore_index: int = -100,
     base: float | None = None,
 ) -> TokenStats:
-    """The usual per-token figures of a language model, from one fused kernel.
+    """log p[target], H(p), argmax p and KL(reference ‖ p) at each position, from one pass.
 
-    `target` holds labels. `reference` holds another model's logits for the same positions.
+    Here p = softmax(logits).
 
+    Parameters
+    ----------
+    reference : array_like
+        Another model's logits for the same positions.
+
+    Returns
+    -------
+    TokenStats
+        A named tuple of `log_prob`, `entropy`, `argmax` (the first on ties) and `kl`, each in the
+        shape of `target`. Ignored positions hold 0, 0, -1 and 0. Without a reference `kl` is None.
+
+    Examples
+    --------
     >>> token_stats([[0.0, 1.0], [3.0, 3.0]], [-100, 1], base=2)
     TokenStats(log_prob=array([ 0., -1.]), entropy=array([0., 1.]), argmax=array([-1,  0]), kl=None)
     """

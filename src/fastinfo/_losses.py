@@ -3,10 +3,20 @@
 import math
 
 from fastinfo._arrays import as_array
+from fastinfo._docs import documented
 from fastinfo._engine import row_loss
 from fastinfo._types import Array, ArrayLike, Axis, Out, Reduction, Result
 
+__all__ = [
+    "cross_entropy",
+    "cross_entropy_and_grad",
+    "cross_entropy_grad_hess",
+    "distillation_loss",
+    "distillation_loss_and_grad",
+]
 
+
+@documented()
 def cross_entropy(
     logits: ArrayLike,
     target: ArrayLike,
@@ -19,17 +29,35 @@ def cross_entropy(
     temperature: float = 1.0,
     reduction: Reduction = "mean",
 ) -> Result:
-    """-sum(weight * y * log_softmax(logits / temperature)) per row, times `sample_weight`.
+    """-Σ weight · y · log softmax(logits / T) for each row, where y is the row's target.
 
-    `target` is labels (the logits' shape without `axis`) or probabilities y (the logits' shape),
-    which are used as given. Smoothing s turns y into (1 - s) y + s / classes. Rows labelled
-    `ignore_index`, or of weight 0, cost 0 whatever they hold.
+    The mean divides by the sum of ``weight[label] * sample_weight`` over the rows that are not
+    ignored or, for probabilities, by the sum of `sample_weight`.
 
-    The mean divides by the sum of `weight[label] * sample_weight` over the rows not ignored or,
-    for probabilities, by the sum of `sample_weight`. It is NaN if that is 0.
+    Parameters
+    ----------
+    logits : array_like
+        Scores for each class. A logit of -inf masks its class.
+    target : array_like
+        Either labels, in the logits' shape without `axis`, or probabilities y, in the logits'
+        shape. Probabilities must not be negative, and are not normalised. Integers in the logits'
+        shape must be 0 or 1.
+    axis : int, tuple of ints or None
+        The class axis. Labels and class weights need an int.
+    ignore_index : int
+        The label of rows to leave out, whatever their logits hold. It applies to labels only.
 
+    Returns
+    -------
+    np.float64 or ndarray
+        The mean or the sum or, with ``reduction="none"``, the loss of each row.
+
+    Examples
+    --------
     >>> print(f"{cross_entropy([[0.0, 0.0], [9.0, 1.0]], [0, -100]):.4f}")
     0.6931
+    >>> cross_entropy([[0.0, 0.0], [0.0, -np.inf]], [[0.5, 0.5], [1, 0]], reduction="none")
+    array([0.69314718, 0.        ])
     """
     return row_loss(
         "cross_entropy", logits, target, axis, reduction, sample_weight, temperature, None,
@@ -37,6 +65,7 @@ def cross_entropy(
     )  # fmt: skip
 
 
+@documented(like=cross_entropy)
 def cross_entropy_and_grad(
     logits: ArrayLike,
     target: ArrayLike,
@@ -52,10 +81,19 @@ def cross_entropy_and_grad(
 ) -> tuple[Result, Array]:
     """`cross_entropy` and its gradient with respect to `logits`, from one pass.
 
-    With `reduction="none"` each row's gradient is that of its own loss. `out` takes the gradient
-    and may be `logits`.
+    Before weights and the mean, a row's gradient is (p Σy - y) / T, where p is its softmax.
 
-    >>> cross_entropy_and_grad([[0.0, 0.0]], [1])[1]
+    Returns
+    -------
+    loss : np.float64 or ndarray
+        What `cross_entropy` gives.
+    grad : ndarray
+        In the logits' shape. With ``reduction="none"``, each row's is that of its own loss.
+
+    Examples
+    --------
+    >>> loss, grad = cross_entropy_and_grad([[0.0, 0.0]], [1])
+    >>> grad
     array([[ 0.5, -0.5]])
     """
     return row_loss(
@@ -70,6 +108,7 @@ def checked_hess_scale(hess_scale: float) -> float:
     return hess_scale
 
 
+@documented(like=cross_entropy)
 def cross_entropy_grad_hess(
     logits: ArrayLike,
     target: ArrayLike,
@@ -80,11 +119,22 @@ def cross_entropy_grad_hess(
     hess_scale: float = 1.0,
     out: tuple[Out, Out] | None = None,
 ) -> tuple[Array, Array]:
-    """Each row's gradient p - y and diagonal Hessian hess_scale * p (1 - p), for boosting.
+    """The gradient p Σy - y and diagonal Hessian p (1 - p) Σy of each row's `cross_entropy`.
 
-    Both are multiplied by `sample_weight` and not averaged. For probabilities y, p is multiplied
-    by sum(y) in the gradient, and so is the Hessian.
+    Here p is softmax(logits) and y is the target. Gradient boosting needs these two.
 
+    Parameters
+    ----------
+    out : pair of ndarrays or CPU tensors
+        Receive the gradient and the Hessian, and must have their shape and dtype.
+
+    Returns
+    -------
+    grad, hess : ndarray
+        In the logits' shape, multiplied by `sample_weight` and not averaged.
+
+    Examples
+    --------
     >>> cross_entropy_grad_hess([0.0, 0.0], 1, hess_scale=2.0)
     (array([ 0.5, -0.5]), array([0.5, 0.5]))
     """
@@ -100,6 +150,7 @@ def require_same_shape(first: ArrayLike, second: ArrayLike, name: str) -> None:
         raise ValueError(f"{name} must have the shape {shape}, not {other}")
 
 
+@documented(like=cross_entropy)
 def distillation_loss(
     student: ArrayLike,
     teacher: ArrayLike,
@@ -109,8 +160,19 @@ def distillation_loss(
     sample_weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
 ) -> Result:
-    """T² KL(softmax(teacher / T) ‖ softmax(student / T)) per row, T being `temperature`.
+    """T² KL(softmax(teacher / T) ‖ softmax(student / T)) for each row.
 
+    Parameters
+    ----------
+    student : array_like
+        The logits of the model that is trained.
+    teacher : array_like
+        The logits to imitate, in the same shape.
+    axis : int, tuple of ints or None
+        The class axis.
+
+    Examples
+    --------
     >>> print(distillation_loss([[1.0, 2.0]], [[11.0, 12.0]], temperature=2.0))
     0.0
     """
@@ -118,6 +180,7 @@ def distillation_loss(
     return row_loss("distillation", student, teacher, axis, reduction, sample_weight, temperature)
 
 
+@documented(like=distillation_loss)
 def distillation_loss_and_grad(
     student: ArrayLike,
     teacher: ArrayLike,
@@ -128,9 +191,21 @@ def distillation_loss_and_grad(
     reduction: Reduction = "mean",
     out: Out = None,
 ) -> tuple[Result, Array]:
-    """`distillation_loss` and its gradient with respect to `student`.
+    """`distillation_loss` and its gradient with respect to `student`, from one pass.
 
-    >>> distillation_loss_and_grad([0.0, 0.0], [0.0, -float("inf")])[1]
+    A row's unweighted gradient is T (softmax(student / T) - softmax(teacher / T)).
+
+    Returns
+    -------
+    loss : np.float64 or ndarray
+        What `distillation_loss` gives.
+    grad : ndarray
+        In the logits' shape. With ``reduction="none"``, each row's is that of its own loss.
+
+    Examples
+    --------
+    >>> loss, grad = distillation_loss_and_grad([0.0, 0.0], [0.0, -np.inf])
+    >>> grad
     array([-0.5,  0.5])
     """
     require_same_shape(student, teacher, "teacher")

@@ -1,17 +1,29 @@
-"""Information measures of probabilities or counts.
-
-Inputs broadcast, get `pseudocount` added, and are normalised along `axis`. 0 log 0 is 0. A row
-with no mass, or with inf or NaN, gives NaN. `base=2` gives bits; the default is nats.
-"""
+"""Information measures of probabilities or counts."""
 
 from fastinfo._arrays import negative_probability
+from fastinfo._docs import documented
 from fastinfo._engine import ELEMENTWISE, has_negative, run
 from fastinfo._types import ArrayLike, Axis, Out, Result
 
+__all__ = ["cross_entropy_from_probs", "entropy", "js_divergence", "kl_divergence", "surprisal"]
 
+
+@documented()
 def surprisal(p: ArrayLike, *, base: float | None = None, out: Out = None) -> Result:
-    """-log p for each element, which is not normalised.
+    """-log p for each element.
 
+    Parameters
+    ----------
+    p : array_like
+        Probabilities, which are taken as they are and not normalised.
+
+    Returns
+    -------
+    ndarray or scalar
+        In the shape of `p`.
+
+    Examples
+    --------
     >>> surprisal([1.0, 0.25, 0.0], base=2)
     array([ 0.,  2., inf])
     """
@@ -20,6 +32,7 @@ def surprisal(p: ArrayLike, *, base: float | None = None, out: Out = None) -> Re
     return run("surprisal", (p,), ELEMENTWISE, out, False, 1.0, base)
 
 
+@documented()
 def entropy(
     p: ArrayLike,
     axis: Axis = -1,
@@ -28,14 +41,29 @@ def entropy(
     pseudocount: float = 0.0,
     keepdims: bool = False,
 ) -> Result:
-    """Shannon entropy -sum(p log p), of probabilities or counts normalised along `axis`.
+    """The Shannon entropy -Σ p log p along `axis`, where 0 log 0 is 0.
 
+    Unlike SciPy's function it takes one distribution. For two, use `kl_divergence`.
+
+    Parameters
+    ----------
+    p : array_like
+        Probabilities or counts, which are normalised along `axis`. None may be negative.
+
+    Returns
+    -------
+    ndarray or scalar
+        One value for each row. A row that is all zero, or holds inf or NaN, gives NaN.
+
+    Examples
+    --------
     >>> print(entropy([7, 7], base=2))
     1.0
     """
     return run("entropy", (p,), axis, None, keepdims, 1.0, base, pseudocount)
 
 
+@documented(like=entropy)
 def kl_divergence(
     p: ArrayLike,
     q: ArrayLike,
@@ -45,16 +73,25 @@ def kl_divergence(
     pseudocount: float = 0.0,
     keepdims: bool = False,
 ) -> Result:
-    """KL(p ‖ q) = sum(p log(p / q)), both normalised along `axis`.
+    """KL(p ‖ q) = Σ p log(p / q) along `axis`.
 
     It is never negative, stays accurate for near-equal rows, and is inf if q is 0 where p is not.
 
+    Parameters
+    ----------
+    q : array_like
+        Likewise, over the same classes. The other axes broadcast against those of `p`. A scalar
+        stands for the uniform distribution.
+
+    Examples
+    --------
     >>> print(f"{kl_divergence([1, 0], [1, 3], base=2):.4f}")
     2.0000
     """
     return run("kl_divergence", (p, q), axis, None, keepdims, 1.0, base, pseudocount)
 
 
+@documented(like=kl_divergence)
 def js_divergence(
     p: ArrayLike,
     q: ArrayLike,
@@ -64,14 +101,19 @@ def js_divergence(
     pseudocount: float = 0.0,
     keepdims: bool = False,
 ) -> Result:
-    """Jensen-Shannon divergence (KL(p ‖ m) + KL(q ‖ m)) / 2 with m = (p + q) / 2; not its root.
+    """The Jensen-Shannon divergence (KL(p ‖ m) + KL(q ‖ m)) / 2, where m = (p + q) / 2.
 
+    Its square root is the Jensen-Shannon distance, which SciPy's `jensenshannon` returns.
+
+    Examples
+    --------
     >>> print(f"{js_divergence([1, 0], [0, 1], base=2):.4f}")
     1.0000
     """
     return run("js_divergence", (p, q), axis, None, keepdims, 1.0, base, pseudocount)
 
 
+@documented(like=kl_divergence)
 def cross_entropy_from_probs(
     p: ArrayLike,
     q: ArrayLike,
@@ -81,8 +123,10 @@ def cross_entropy_from_probs(
     pseudocount: float = 0.0,
     keepdims: bool = False,
 ) -> Result:
-    """H(p, q) = -sum(p log q), both normalised along `axis`.
+    """H(p, q) = -Σ p log q along `axis`.
 
+    Examples
+    --------
     >>> print(f"{cross_entropy_from_probs([1, 0, 0], [0.7, 0.2, 0.1]):.4f}")
     0.3567
     """

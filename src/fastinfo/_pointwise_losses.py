@@ -1,143 +1,132 @@
-"""Losses with one prediction per element.
+"""Losses with one prediction per element. A loss's docstring serves its `_and_grad` twin too."""
 
-`target` has the predictions' shape or is a scalar. Weights broadcast to that shape; an element of
-weight 0 costs 0 whatever it holds, and the mean divides by the sum of `sample_weight`.
-"""
-
-from typing import Any
-
+from fastinfo._docs import documented
 from fastinfo._engine import has_negative, pointwise_loss
+from fastinfo._gradient_twin import gradient_twin
 from fastinfo._losses import checked_hess_scale
 from fastinfo._types import Array, ArrayLike, Out, Reduction, Result
 
+__all__ = [
+    "binary_cross_entropy", "binary_cross_entropy_and_grad", "binary_cross_entropy_grad_hess",
+    "gaussian_nll", "gaussian_nll_and_grad",
+    "squared_error", "squared_error_and_grad",
+]  # fmt: skip
 
+
+@documented()
+def squared_error(
+    prediction: ArrayLike, target: ArrayLike, *,
+    sample_weight: ArrayLike | None = None, reduction: Reduction = "mean", out: Out = None,
+) -> Result:  # fmt: skip
+    """(prediction - target)² for each element.
+
+    Parameters
+    ----------
+    prediction : array_like
+        The predicted values.
+    target : array_like
+        The true values, in the same shape, or one value for all.
+    out : ndarray or CPU tensor
+        Receives the gradient if one is returned. Otherwise it receives the losses, and needs
+        ``reduction="none"``. It must have their shape and dtype, and may be an input.
+
+    Returns
+    -------
+    np.float64 or ndarray
+        The mean or the sum or, with ``reduction="none"``, the loss of each element.
+
+    Examples
+    --------
+    >>> print(squared_error([1.0, 4.0], 2.0), squared_error_and_grad([1.0, 4.0], 2.0)[1])
+    2.5 [-1.  2.]
+    """
+    return pointwise_loss("squared_error", (prediction, target), reduction, sample_weight, out)
+
+
+@documented(like=squared_error)
+def gaussian_nll(
+    mean: ArrayLike, target: ArrayLike, variance: ArrayLike = 1.0, *,
+    sample_weight: ArrayLike | None = None, reduction: Reduction = "mean", out: Out = None,
+) -> Result:  # fmt: skip
+    """((mean - target)² / variance + log(2π variance)) / 2: minus the normal log density.
+
+    Parameters
+    ----------
+    mean : array_like
+        The predicted means.
+    variance : array_like
+        The predicted variances, which must be positive. They broadcast to the shape of `mean`.
+
+    Examples
+    --------
+    >>> print(gaussian_nll(0.0, 0.0).round(4), gaussian_nll_and_grad([3.0], [1.0], 4.0)[1])
+    0.9189 [0.5]
+    """
+    if variance <= 0 if type(variance) in (float, int) else has_negative(variance, True):
+        raise ValueError("variance must be positive")
+    return pointwise_loss("gaussian_nll", (mean, target, variance), reduction, sample_weight, out)
+
+
+@documented(like=squared_error)
 def binary_cross_entropy(
-    logits: ArrayLike,
-    target: ArrayLike,
-    *,
-    sample_weight: ArrayLike | None = None,
-    pos_weight: ArrayLike | None = None,
-    reduction: Reduction = "mean",
-    out: Out = None,
-) -> Result:
-    """-pos_weight * y * log_sigmoid(x) - (1 - y) * log_sigmoid(-x), for logits x and targets y.
+    logits: ArrayLike, target: ArrayLike, *, sample_weight: ArrayLike | None = None,
+    pos_weight: ArrayLike | None = None, reduction: Reduction = "mean", out: Out = None,
+) -> Result:  # fmt: skip
+    """-pos_weight · y log sigmoid(x) - (1 - y) log sigmoid(-x), for logits x and targets y.
 
-    >>> print(f"{binary_cross_entropy([0.0, float('inf')], [1.0, 1.0], reduction='sum'):.4f}")
+    Parameters
+    ----------
+    logits : array_like
+        The log-odds of the positive class.
+    target : array_like
+        Labels or probabilities from 0 to 1, in the same shape, or one value for all.
+    pos_weight : array_like
+        Multiplies the positive class's term, and broadcasts to the logits' shape.
+
+    Examples
+    --------
+    >>> print(binary_cross_entropy([0.0, np.inf], [1, 1], reduction="sum").round(4))
     0.6931
+    >>> binary_cross_entropy_and_grad([0.0, 0.0], [1, 0])[1]
+    array([-0.25,  0.25])
     """
     return pointwise_loss(
         "binary_cross_entropy", (logits, target), reduction, sample_weight, out, pos_weight
     )
 
 
-def binary_cross_entropy_and_grad(
-    logits: ArrayLike,
-    target: ArrayLike,
-    *,
-    sample_weight: ArrayLike | None = None,
-    pos_weight: ArrayLike | None = None,
-    reduction: Reduction = "mean",
-    out: Out = None,
-) -> tuple[Result, Array]:
-    """`binary_cross_entropy` and its gradient with respect to `logits`, which `out` takes.
-
-    >>> binary_cross_entropy_and_grad([0.0, 0.0], [1.0, 0.0])[1]
-    array([-0.25,  0.25])
-    """
-    return pointwise_loss(
-        "binary_cross_entropy_and_grad", (logits, target), reduction, sample_weight, out, pos_weight
-    )
+squared_error_and_grad = gradient_twin(squared_error)
+gaussian_nll_and_grad = gradient_twin(gaussian_nll)
+binary_cross_entropy_and_grad = gradient_twin(binary_cross_entropy)
 
 
+@documented(like=binary_cross_entropy)
 def binary_cross_entropy_grad_hess(
-    logits: ArrayLike,
-    target: ArrayLike,
-    *,
-    sample_weight: ArrayLike | None = None,
-    pos_weight: ArrayLike | None = None,
-    hess_scale: float = 1.0,
+    logits: ArrayLike, target: ArrayLike, *, sample_weight: ArrayLike | None = None,
+    pos_weight: ArrayLike | None = None, hess_scale: float = 1.0,
     out: tuple[Out, Out] | None = None,
-) -> tuple[Array, Array]:
-    """Each element's gradient p - y and Hessian hess_scale * p (1 - p), weighted, for boosting.
+) -> tuple[Array, Array]:  # fmt: skip
+    """The gradient m p - pos_weight · y and Hessian m p (1 - p) of `binary_cross_entropy`.
 
-    >>> binary_cross_entropy_grad_hess([0.0], [1.0])
+    Here p is sigmoid(logits), y is the target, and m = pos_weight · y + 1 - y, which is 1 without
+    `pos_weight`. Gradient boosting needs these two.
+
+    Parameters
+    ----------
+    out : pair of ndarrays or CPU tensors
+        Receive the gradient and the Hessian, and must have their shape and dtype.
+
+    Returns
+    -------
+    grad, hess : ndarray
+        In the logits' shape, multiplied by `sample_weight` and not averaged.
+
+    Examples
+    --------
+    >>> binary_cross_entropy_grad_hess([0.0], [1])
     (array([-0.5]), array([0.25]))
     """
     return pointwise_loss(
         "binary_cross_entropy_grad_hess", (logits, target), "none", sample_weight, out,
         pos_weight, checked_hess_scale(hess_scale),
     )  # fmt: skip
-
-
-def squared_error(
-    prediction: ArrayLike,
-    target: ArrayLike,
-    *,
-    sample_weight: ArrayLike | None = None,
-    reduction: Reduction = "mean",
-    out: Out = None,
-) -> Result:
-    """(prediction - target)².
-
-    >>> print(squared_error([1.0, 4.0], [1.0, 2.0]))
-    2.0
-    """
-    return pointwise_loss("squared_error", (prediction, target), reduction, sample_weight, out)
-
-
-def squared_error_and_grad(
-    prediction: ArrayLike,
-    target: ArrayLike,
-    *,
-    sample_weight: ArrayLike | None = None,
-    reduction: Reduction = "mean",
-    out: Out = None,
-) -> tuple[Result, Array]:
-    """`squared_error` and its gradient with respect to `prediction`, which `out` takes.
-
-    >>> squared_error_and_grad([1.0, 4.0], [1.0, 2.0])[1]
-    array([0., 2.])
-    """
-    return pointwise_loss("squared_error_and_grad", (prediction, target), reduction, sample_weight, out)
-
-
-def _gaussian(
-    suffix: str, mean: ArrayLike, target: ArrayLike, variance: Any, options: tuple[str, Any, Out]
-) -> Result:
-    if variance <= 0 if type(variance) in (float, int) else has_negative(variance, True):
-        raise ValueError("variance must be positive")
-    return pointwise_loss("gaussian_nll" + suffix, (mean, target, variance), *options)
-
-
-def gaussian_nll(
-    mean: ArrayLike,
-    target: ArrayLike,
-    variance: ArrayLike = 1.0,
-    *,
-    sample_weight: ArrayLike | None = None,
-    reduction: Reduction = "mean",
-    out: Out = None,
-) -> Result:
-    """Minus the normal log density: ((mean - target)² / variance + log(2π variance)) / 2.
-
-    >>> print(f"{gaussian_nll([0.0], [0.0]):.4f}")
-    0.9189
-    """
-    return _gaussian("", mean, target, variance, (reduction, sample_weight, out))
-
-
-def gaussian_nll_and_grad(
-    mean: ArrayLike,
-    target: ArrayLike,
-    variance: ArrayLike = 1.0,
-    *,
-    sample_weight: ArrayLike | None = None,
-    reduction: Reduction = "mean",
-    out: Out = None,
-) -> tuple[Result, Array]:
-    """`gaussian_nll` and its gradient with respect to `mean`, which `out` takes.
-
-    >>> gaussian_nll_and_grad([3.0], [1.0], 4.0)[1]
-    array([0.5])
-    """
-    return _gaussian("_and_grad", mean, target, variance, (reduction, sample_weight, out))
