@@ -26,7 +26,8 @@ def on_rows(formula):
 def _softmax(x):
     if not all(v < mp.inf for v in x) or max(x) == -mp.inf:
         return [mp.nan] * len(x)
-    return _normalised([mp.exp(v - max(x)) for v in x])
+    top = max(x)
+    return _normalised([mp.exp(v - top) for v in x])
 
 
 def _normalised(counts):
@@ -58,7 +59,8 @@ def _one_hot(label, classes):
 
 
 def _residual(p, y):
-    return [a * mp.fsum(y) - b for a, b in zip(p, y, strict=True)]
+    mass = mp.fsum(y)
+    return [a * mass - b for a, b in zip(p, y, strict=True)]
 
 
 def _loss_and_grad(x, target):

@@ -39,7 +39,9 @@ class Draw:
         return self.cast(1 + self.sparse(self.shape) ** 6)
 
     def fractions(self):
-        return self.cast(np.minimum(self.sparse(self.shape), 1))
+        values = self.cast(np.minimum(self.sparse(self.shape), 1))
+        # Integers over one class would be refused, as the labels of a binary problem.
+        return values.astype(float) if self.classes == 1 and self.dtype.kind in "iub" else values
 
     def labels(self):
         return np.asarray(self.rng.integers(self.classes, size=self.rows))

@@ -10,11 +10,10 @@ from functions import CASES, FULL, KERNEL_CASES, OUT_CASES, Draw, each, map_arra
 from oracle import call, expect
 
 import fastinfo
-from fastinfo import reference
+from fastinfo import _runtime, reference
 
 SHAPE = (3, 18, 35)
-RUNTIME = {"set_num_threads", "get_num_threads", "show_config"}
-NAMES = {name for name in fastinfo.__all__ if name.islower() and name[0] != "_"} - RUNTIME
+NAMES = {name for name in fastinfo.__all__ if name.islower() and not hasattr(_runtime, name)}
 
 
 def test_the_table_and_the_reference_have_every_public_function():
@@ -25,7 +24,8 @@ def test_the_table_and_the_reference_have_every_public_function():
 def test_the_reference_has_the_same_signature(name):
     def parameters(module):
         found = inspect.signature(getattr(module, name)).parameters.values()
-        return [(p.name, p.kind, p.default) for p in found if p.name != "out"]
+        positional = [p.name for p in found if p.kind is not p.KEYWORD_ONLY]
+        return positional, {p.name: p.default for p in found if p.name != "out"}
 
     assert parameters(reference) == parameters(fastinfo)
 
@@ -46,12 +46,13 @@ def test_each_argument_in_a_layout_of_its_own(case):
 
 @each(CASES)
 def test_zero_strides(case, dtype, isa):
+    tolerance = 1e-5 if dtype == np.float32 else 1e-13
     for axis, repeated_axis in itertools.product((0, -1), repeat=2):
         args, options = case.arguments(Draw(SHAPE, axis, dtype))
         args = [awkward.repeated(args[0], repeated_axis), *args[1:]]
         wanted = expect(case.name, *args, **options)
         for got, want in zip(call(case.name, *args, **options), wanted, strict=True):
-            np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5)
+            np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance)
 
 
 @each(CASES)

@@ -11,6 +11,7 @@ from fastinfo.reference._common import (
     Pair,
     Weights,
     _floats,
+    _loss_of,
     _quiet,
     _reduce,
     _times,
@@ -90,20 +91,7 @@ def cross_entropy_and_grad(
     return loss, _restore(grad, logits, axis)
 
 
-def cross_entropy(
-    logits: ArrayLike,
-    target: ArrayLike,
-    *,
-    axis: Axis = -1,
-    weight: Weights = None,
-    sample_weight: Weights = None,
-    ignore_index: int = -100,
-    label_smoothing: float = 0.0,
-    temperature: float = 1.0,
-    reduction: str = "mean",
-) -> Floats:
-    """The loss of cross_entropy_and_grad."""
-    return cross_entropy_and_grad(**locals())[0]
+cross_entropy = _loss_of(cross_entropy_and_grad)
 
 
 @_quiet
@@ -146,14 +134,4 @@ def distillation_loss_and_grad(
     return loss, _restore(grad, pair[1], axis)
 
 
-def distillation_loss(
-    student: ArrayLike,
-    teacher: ArrayLike,
-    *,
-    axis: Axis = -1,
-    temperature: float = 1.0,
-    sample_weight: Weights = None,
-    reduction: str = "mean",
-) -> Floats:
-    """The loss of distillation_loss_and_grad."""
-    return distillation_loss_and_grad(**locals())[0]
+distillation_loss = _loss_of(distillation_loss_and_grad)

@@ -1,5 +1,7 @@
 """Types, and the conventions that several definitions share."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -44,3 +46,22 @@ def _reduce(
     if divisor == 0:
         return np.float64(np.nan), 0 * grad
     return losses.sum() / divisor, grad / divisor
+
+
+def _loss_of(twin: Callable[..., Any]) -> Callable[..., Floats]:
+    """The loss that `twin` returns together with its gradient."""
+
+    def loss(*args: Any, **options: Any) -> Floats:
+        return twin(*args, **options)[0]
+
+    parameters = inspect.signature(twin).parameters.values()
+    signature = inspect.Signature([p for p in parameters if p.name != "wrt"])
+    return _named(loss, twin.__name__.removesuffix("_and_grad"), twin, signature)
+
+
+def _named(function: Any, name: str, model: Any, signature: inspect.Signature) -> Any:
+    """Make a derived function look, to help() and pickle, as if defined beside `model`."""
+    function.__name__ = function.__qualname__ = name
+    function.__module__, function.__doc__ = model.__module__, model.__doc__
+    function.__signature__ = signature
+    return function

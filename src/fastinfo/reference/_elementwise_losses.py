@@ -1,4 +1,8 @@
-"""Losses with one term per element."""
+"""Losses with one term per element. Each is written as its value and slope at one point."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +12,8 @@ from fastinfo.reference._common import (
     Pair,
     Weights,
     _floats,
+    _loss_of,
+    _named,
     _quiet,
     _reduce,
     _times,
@@ -17,32 +23,45 @@ from fastinfo.reference._common import (
 from fastinfo.reference._softmax import log_sigmoid, sigmoid
 
 
-@_quiet
-def binary_cross_entropy_and_grad(
-    logits: ArrayLike,
-    target: ArrayLike,
-    *,
-    sample_weight: Weights = None,
-    pos_weight: Weights = None,
-    reduction: str = "mean",
-) -> Pair:
-    """-pos_weight y log sigmoid(x) - (1 - y) log sigmoid(-x), and its gradient."""
-    x, y = _floats(logits), _floats(target)
-    positive, negative = _weights(pos_weight, x) * y, 1 - y
-    losses = _times(positive, -log_sigmoid(x)) + _times(negative, -log_sigmoid(-x))
-    return _reduce(losses, negative * sigmoid(x) - positive * sigmoid(-x), sample_weight, reduction)
+def _twins(formula: Callable[..., Pair]) -> tuple[Callable[..., Floats], Callable[..., Pair]]:
+    """The loss and its `_and_grad` twin: `formula` on floats, then weighted and reduced."""
+
+    @_quiet
+    def twin(
+        *args: Any, sample_weight: Weights = None, reduction: str = "mean", **own: Any
+    ) -> Pair:
+        own = {name: _floats(value) for name, value in own.items() if value is not None}
+        return _reduce(*formula(*map(_floats, args), **own), sample_weight, reduction)
+
+    shared = inspect.signature(twin).parameters
+    parameters = inspect.signature(formula).parameters.values()
+    signature = inspect.Signature([*parameters, shared["sample_weight"], shared["reduction"]])
+    _named(twin, f"{formula.__name__.lstrip('_')}_and_grad", formula, signature)
+    return _loss_of(twin), twin
 
 
-def binary_cross_entropy(
-    logits: ArrayLike,
-    target: ArrayLike,
-    *,
-    sample_weight: Weights = None,
-    pos_weight: Weights = None,
-    reduction: str = "mean",
-) -> Floats:
-    """The loss of binary_cross_entropy_and_grad."""
-    return binary_cross_entropy_and_grad(**locals())[0]
+def _squared_error(prediction: Floats, target: Floats) -> Pair:
+    """(prediction - target)²."""
+    error = prediction - target
+    return error**2, 2 * error
+
+
+def _gaussian_nll(mean: Floats, target: Floats, variance: Floats = 1.0) -> Pair:
+    """(log(2π variance) + (mean - target)² / variance) / 2."""
+    error = mean - target
+    return (np.log(2 * np.pi) + np.log(variance) + error**2 / variance) / 2, error / variance
+
+
+def _binary_cross_entropy(logits: Floats, target: Floats, *, pos_weight: Weights = None) -> Pair:
+    """-pos_weight y log sigmoid(x) - (1 - y) log sigmoid(-x), for logits x and targets y."""
+    positive, negative = _weights(pos_weight, logits) * target, 1 - target
+    losses = _times(positive, -log_sigmoid(logits)) + _times(negative, -log_sigmoid(-logits))
+    return losses, negative * sigmoid(logits) - positive * sigmoid(-logits)
+
+
+squared_error, squared_error_and_grad = _twins(_squared_error)
+gaussian_nll, gaussian_nll_and_grad = _twins(_gaussian_nll)
+binary_cross_entropy, binary_cross_entropy_and_grad = _twins(_binary_cross_entropy)
 
 
 @_quiet
@@ -56,59 +75,7 @@ def binary_cross_entropy_grad_hess(
 ) -> Pair:
     """The gradient and hess_scale (pos_weight y + 1 - y) p (1 - p), both times sample_weight."""
     x, y = _floats(logits), _floats(target)
-    _, grad = binary_cross_entropy_and_grad(
-        x, y, sample_weight=sample_weight, pos_weight=pos_weight, reduction="none"
-    )
+    _, grad = _binary_cross_entropy(x, y, pos_weight=pos_weight)
     hess = hess_scale * (_weights(pos_weight, x) * y + (1 - y)) * sigmoid(x) * sigmoid(-x)
-    return grad, _weighted(_weights(sample_weight, x), hess)
-
-
-@_quiet
-def squared_error_and_grad(
-    prediction: ArrayLike,
-    target: ArrayLike,
-    *,
-    sample_weight: Weights = None,
-    reduction: str = "mean",
-) -> Pair:
-    """(prediction - target)², and its gradient."""
-    error = _floats(prediction) - _floats(target)
-    return _reduce(error**2, 2 * error, sample_weight, reduction)
-
-
-def squared_error(
-    prediction: ArrayLike,
-    target: ArrayLike,
-    *,
-    sample_weight: Weights = None,
-    reduction: str = "mean",
-) -> Floats:
-    """The loss of squared_error_and_grad."""
-    return squared_error_and_grad(**locals())[0]
-
-
-@_quiet
-def gaussian_nll_and_grad(
-    mean: ArrayLike,
-    target: ArrayLike,
-    variance: ArrayLike = 1.0,
-    *,
-    sample_weight: Weights = None,
-    reduction: str = "mean",
-) -> Pair:
-    """(log(2π variance) + (mean - target)² / variance) / 2, and its gradient."""
-    error, spread = _floats(mean) - _floats(target), _floats(variance)
-    losses = (np.log(2 * np.pi) + np.log(spread) + error**2 / spread) / 2
-    return _reduce(losses, error / spread, sample_weight, reduction)
-
-
-def gaussian_nll(
-    mean: ArrayLike,
-    target: ArrayLike,
-    variance: ArrayLike = 1.0,
-    *,
-    sample_weight: Weights = None,
-    reduction: str = "mean",
-) -> Floats:
-    """The loss of gaussian_nll_and_grad."""
-    return gaussian_nll_and_grad(**locals())[0]
+    weights = _weights(sample_weight, x)
+    return _weighted(weights, grad), _weighted(weights, hess)

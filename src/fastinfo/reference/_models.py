@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastinfo import LinearGradients, TokenStats
 from fastinfo.reference._class_losses import cross_entropy, cross_entropy_and_grad
-from fastinfo.reference._common import Floats, Weights, _floats, _quiet
+from fastinfo.reference._common import Floats, Weights, _floats, _loss_of, _quiet
 from fastinfo.reference._measures import _in_base, entropy_from_logits, kl_from_logits
 
 
@@ -82,19 +82,4 @@ def linear_cross_entropy_and_grad(
     return loss + l2 * (w**2).sum(), LinearGradients(**wanted)
 
 
-def linear_cross_entropy(
-    features: ArrayLike,
-    coef: ArrayLike,
-    target: ArrayLike,
-    *,
-    bias: ArrayLike | None = None,
-    l2: float = 0.0,
-    weight: Weights = None,
-    sample_weight: Weights = None,
-    ignore_index: int = -100,
-    label_smoothing: float = 0.0,
-    temperature: float = 1.0,
-    reduction: str = "mean",
-) -> Floats:
-    """The loss of linear_cross_entropy_and_grad."""
-    return linear_cross_entropy_and_grad(**locals())[0]
+linear_cross_entropy = _loss_of(linear_cross_entropy_and_grad)
