@@ -132,13 +132,31 @@ def test_where_broadcasts(name, where):
 
 @pytest.mark.parametrize("name", PAIR_MEASURES)
 @pytest.mark.parametrize(
-    ("first", "second"), [((20, 5), (5,)), ((4, 1, 40), (3, 40)), ((6, 1), (6, 7)), ((), (3,))]
+    ("first", "second", "axes"),
+    [
+        ((20, 5), (5,), [-1]),
+        ((4, 1, 40), (3, 40), [-1]),
+        ((6, 1), (6, 7), [0]),
+        ((2, 6, 7), (6, 7), [1, (1, 2)]),
+        ((), (2, 3), [-1, 0, None]),
+    ],
 )
-def test_measures_broadcast_before_they_normalise(name, first, second, rng):
+def test_measures_broadcast_before_they_normalise(name, first, second, axes, rng):
     p, q = np.asarray(rng.random(first)), rng.random(second)
-    for axis in (-1, 0, None):
+    for axis in axes:
         check(name, p, q, axis=axis, scale=1e-15)
         check(name, q, p, axis=axis, scale=1e-15, keepdims=True)
+
+
+@pytest.mark.parametrize("name", PAIR_MEASURES)
+@pytest.mark.parametrize(
+    ("first", "second", "axis"),
+    [((3, 1), (3,), -1), ((1,), (4,), -1), ((5,), (20, 5), 0), ((1, 5), (20, 5), None)],
+)
+def test_a_class_axis_is_not_stretched(name, first, second, axis):
+    for shapes in [(first, second), (second, first)]:
+        with pytest.raises(ValueError, match="one class"):
+            call(name, *map(np.ones, shapes), axis=axis)
 
 
 def test_weights_broadcast_to_the_unreduced_loss(rng):

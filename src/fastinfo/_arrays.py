@@ -1,28 +1,33 @@
-"""What any input becomes. The one place that knows pandas, PyTorch, Dask, DLPack and ml_dtypes.
+"""What any input becomes: an ndarray that the kernels can read, or an error that names it.
 
-None of them is imported here to recognise its objects: if a value is one, its library is loaded.
+No other library is imported here to recognise its objects: if a value is one, it is loaded.
 """
 
+import functools
 import sys
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import NDArray
+
+from fastinfo import _errors
 
 # How a bfloat16 tensor is viewed, NumPy having no such type of its own.
 BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)], align=True)
 
-
-def _is_instance(value: object, module: str, *names: str) -> bool:
-    library = sys.modules.get(module)
-    return library is not None and isinstance(
-        value, tuple(getattr(library, name, ()) for name in names)
-    )
+_LIBRARIES = ("torch", "numpy.ma", "pandas", "polars", "pyarrow", "xarray", "scipy.sparse")
+_CATEGORICAL = ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")  # their dtypes
 
 
-def _is_labelled(value: object) -> bool:
-    return type(value) is not np.ndarray and _is_instance(value, "pandas", "Series", "DataFrame")
+@functools.lru_cache
+def _library_of_class(kind: type) -> str:
+    modules = [f"{base.__module__}." for base in kind.__mro__]
+    return next((name for name in _LIBRARIES if any(m.startswith(f"{name}.") for m in modules)), "")
+
+
+def library_of(value: Any) -> str:
+    """The library above that defines the value's class or one of its bases, or else ''."""
+    return _library_of_class(value.__class__)
 
 
 def is_bfloat16(dtype: np.dtype) -> bool:
@@ -45,25 +50,75 @@ def result_type(dtype: np.dtype) -> np.dtype:
     return np.dtype(ml_dtypes.bfloat16)
 
 
-def _view_tensor(tensor: Any) -> NDArray[Any]:
-    torch = sys.modules["torch"]
-    if tensor.requires_grad:
+def _is_tensor(value: object) -> bool:
+    return library_of(value) == "torch" and isinstance(value, sys.modules["torch"].Tensor)
+
+
+@functools.cache
+def _type_code(tensor_dtype: object) -> str:
+    """NumPy's code for a PyTorch dtype, or '' if the kernels cannot read it."""
+    name = str(tensor_dtype).removeprefix("torch.")
+    if name == "bfloat16":
+        return "|V2"
+    return np.dtype(name).str if name in np.sctypeDict else ""
+
+
+class _TensorMemory:
+    """Describes a tensor to NumPy. `Tensor.numpy()` would leave it non-resizable for good."""
+
+    __slots__ = ("__array_interface__", "tensor")
+
+    def __init__(self, tensor: Any, type_code: str) -> None:
+        strides = None
+        if not tensor.is_contiguous():
+            strides = tuple([stride * tensor.itemsize for stride in tensor.stride()])
+        self.tensor = tensor
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor.data_ptr(), False),
+            "typestr": type_code,
+            "shape": tensor.shape,
+            "strides": strides,
+        }
+
+
+def _view_tensor(tensor: Any, name: str) -> NDArray[Any]:
+    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise TypeError(
-            "this tensor needs a gradient: use fastinfo.compat.torch, or pass tensor.detach()"
+            f"{name} is a tensor that needs a gradient: pass {name}.detach(), "
+            "or see fastinfo.compat.torch for the functions that autograd can follow"
         )
     if not tensor.is_cpu:
         raise TypeError(
-            f"this tensor is on {tensor.device}: use fastinfo.compat.torch, or pass tensor.cpu()"
+            f"{name} is a tensor on {tensor.device}: pass {name}.cpu(), "
+            "or see fastinfo.compat.torch for the functions that take any device"
         )
-    tensor = tensor.resolve_neg() if tensor.is_neg() else tensor
-    if tensor.dtype == torch.bfloat16:
-        return tensor.view(torch.int16).numpy().view(BFLOAT16_BITS)
-    return tensor.numpy()
+    if not (type_code := _type_code(tensor.dtype)):
+        raise _errors.not_real(name, tensor, tensor.dtype)
+    try:
+        # A freed, fake or wrapping tensor has a shape, but no memory behind it.
+        if not tensor.untyped_storage().data_ptr() and tensor.numel():
+            raise RuntimeError("its storage is empty")
+        array = np.asarray(_TensorMemory(tensor.resolve_neg(), type_code))
+    except RuntimeError as error:
+        raise TypeError(
+            f"{name} must be a dense tensor with its values in memory, not a sparse, nested, "
+            "fake or freed one"
+        ) from error
+    return array.view(BFLOAT16_BITS) if type_code == "|V2" else array
 
 
-def _pandas_values(table: Any) -> NDArray[Any]:
+def _column_types(value: Any, library: str) -> list[Any]:
+    """The library's own type for each column of a table, or for the whole of anything else."""
+    if library == "pyarrow":
+        return value.schema.types if hasattr(value, "schema") else [getattr(value, "type", None)]
+    if library in ("pandas", "polars") and len(getattr(value, "shape", ())) == 2:
+        return list(value.dtypes)
+    return [getattr(value, "dtype", None)]
+
+
+def _pandas_values(table: Any, dtypes: list[Any]) -> NDArray[Any]:
     """Nullable columns become their NumPy type, or floats with NaN where values are missing."""
-    dtypes = list(table.dtypes) if table.ndim == 2 else [table.dtype]
     if all(isinstance(dtype, np.dtype) for dtype in dtypes) and len(set(dtypes)) <= 1:
         return table.to_numpy()
     if not all(dtype.kind in "biuf" for dtype in dtypes):
@@ -80,98 +135,89 @@ def _dense(dtype: Any) -> np.dtype:
     return dtype if isinstance(dtype, np.dtype) else dtype.subtype
 
 
-def _view(value: Any) -> NDArray[Any]:
-    if _is_instance(value, "torch", "Tensor"):
-        return _view_tensor(value)
-    if _is_instance(value, "numpy.ma", "MaskedArray"):
+def _to_numpy(value: Any, name: str, categorical: bool) -> NDArray[Any]:
+    if _is_tensor(value):
+        return _view_tensor(value, name)
+    library = library_of(value)
+    if library == "numpy.ma":
         raise TypeError(
-            "masked arrays are not accepted: pass x.data with where=~x.mask, "
-            "or x.filled(-inf) for logits and x.filled(0) for probabilities"
+            f"{name} is a masked array: use its filled() with -inf for logits, 0 for probabilities "
+            "or weights and ignore_index for labels; softmax, log_softmax and logsumexp also take "
+            "where=~mask"
         )
-    if isinstance(value, np.ndarray | np.generic | list | tuple):
-        return np.asarray(value)
-    if hasattr(value, "__dask_graph__"):
-        raise TypeError("Dask arrays go through fastinfo.compat.dask, or pass x.compute()")
-    if _is_instance(value, "pandas", "Series", "DataFrame", "Index") or _is_instance(
-        value, "pandas.api.extensions", "ExtensionArray"
-    ):
-        return _pandas_values(value)
+    if library == "scipy.sparse":
+        raise TypeError(
+            f"{name} is a scipy.sparse array, but must be dense here: "
+            f"pass {name}.toarray(), a block of rows at a time if it is large"
+        )
+    if library:
+        dtypes = _column_types(value, library)
+        if not categorical and any(type(dtype).__name__ in _CATEGORICAL for dtype in dtypes):
+            raise TypeError(
+                f"{name} is categorical, so it holds labels rather than counts or scores: use "
+                "entropy_from_labels or mutual_information_from_labels, or count its values first"
+            )
+        if library == "pandas" and hasattr(value, "isna"):
+            return _pandas_values(value, dtypes)
+    if library == "xarray" and hasattr(value, "dtype"):
+        return _to_numpy(value.data, name, categorical)
+    if hasattr(value, "__dask_graph__") and library != "xarray":
+        raise TypeError(
+            f"{name} is a Dask collection: pass {name}.compute(), "
+            "or see fastinfo.compat.dask for the functions that stay lazy"
+        )
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)
-    return np.asarray(value)
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from None
 
 
-def as_array(value: Any) -> NDArray[Any]:
-    """An ndarray that kernels can read; a view of `value` unless it is misaligned or swapped."""
-    array = value if type(value) is np.ndarray else _view(value)
+def view(value: Any, name: str = "the input", categorical: bool = True) -> NDArray[Any]:
+    """The value's real numbers, in place if it holds them as an array does.
+
+    Errors call it `name`. A categorical column holds labels, and is refused unless `categorical`.
+    """
+    array = value if type(value) is np.ndarray else _to_numpy(value, name, categorical)
     dtype = array.dtype
     if not ((dtype.kind in "biuf" and dtype.char in "?bBhHiIlLqQnNpPefd") or is_bfloat16(dtype)):
-        raise TypeError(
-            f"expected real numbers of at most 64 bits, not {type(value).__name__} of dtype {dtype}"
-        )
-    if array.flags.aligned and dtype.isnative:
+        raise _errors.not_real(name, value, dtype)
+    return array
+
+
+def as_array(value: Any, name: str = "the input", categorical: bool = True) -> NDArray[Any]:
+    """Like view, but copied if it is misaligned or byte-swapped, so that kernels can read it."""
+    array = view(value, name, categorical)
+    if array.flags.aligned and array.dtype.isnative:
         return array
-    return array.astype(dtype.newbyteorder("="))
+    return array.astype(array.dtype.newbyteorder("="))
 
 
-def as_output(out: Any) -> NDArray[Any]:
-    if isinstance(out, np.ndarray) or _is_instance(out, "torch", "Tensor"):
-        return _view(out)
-    raise TypeError(f"out must be a NumPy array or a CPU tensor, not {type(out).__name__}")
-
-
-def as_numbers(value: Any) -> NDArray[Any]:
+def as_numbers(value: Any, name: str = "the input") -> NDArray[Any]:
     """Like as_array, in a dtype that NumPy can compute with: bfloat16 is copied to float32."""
-    array = as_array(value)
+    array = as_array(value, name)
     if array.dtype.kind != "V":
         return array
     return np.asarray(array.view(np.uint16).astype(np.uint32) << np.uint32(16)).view(np.float32)
 
 
-def _refuse_mismatch(first: Any, second: Any) -> None:
-    if not first.equals(second):
-        raise ValueError(
-            "the pandas inputs' labels differ in content or order: "
-            "align them first, or pass .to_numpy() to go by position"
-        )
+def as_output(out: Any) -> NDArray[Any]:
+    """A view through which the caller's `out` can be written."""
+    if _is_tensor(out):
+        if out.is_neg():
+            raise ValueError("out is a lazily negated view, which cannot be written")
+        if out.is_inference() and not sys.modules["torch"].is_inference_mode_enabled():
+            raise RuntimeError("out is an inference tensor, which only inference mode may update")
+    elif not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array or a CPU tensor, not {type(out).__name__}")
+    return _to_numpy(out, "out", categorical=False)
 
 
-def check_labels_agree(*values: Any) -> None:
-    """pandas inputs must carry the same labels on the axes that broadcasting pairs up."""
-    tables = [value for value in values if _is_labelled(value)]
-    for i, first in enumerate(tables):
-        for second in tables[:i]:
-            for own, other in zip(first.axes[::-1], second.axes[::-1], strict=False):
-                if len(own) == len(other) or 1 not in (len(own), len(other)):
-                    _refuse_mismatch(own, other)
-
-
-def check_loss_labels(logits: Any, target: Any, sample_weight: Any, weight: Any, axis: Any) -> None:
-    """The same for a row-wise loss, whose labels and weights pair with one axis of the logits."""
-    if (
-        "pandas" not in sys.modules
-        or sum(map(_is_labelled, (logits, target, sample_weight, weight))) < 2
-    ):
-        return
-    soft = np.ndim(target) == np.ndim(logits)
-    full = [value for value in ([logits, target] if soft else [logits]) if _is_labelled(value)]
-    per_row = [sample_weight] if soft else [target, sample_weight]
-    check_labels_agree(*full)
-    check_labels_agree(*per_row)
-    for table in full[:1]:
-        classes = normalize_axis_tuple(range(table.ndim) if axis is None else axis, table.ndim)
-        for number, labels in enumerate(table.axes):
-            for value in filter(_is_labelled, [weight] if number in classes else per_row):
-                _refuse_mismatch(labels, value.index)
-
-
-def _first(values: NDArray[Any], wrong: NDArray[np.bool_]) -> str:
-    position = tuple(int(i) for i in np.unravel_index(np.argmax(wrong), np.shape(wrong)))
-    return f"{values[position]} at position {position[0] if len(position) == 1 else position}"
-
-
-def label_out_of_range(labels: NDArray[Any], wrong: NDArray[np.bool_], classes: int) -> IndexError:
-    return IndexError(f"label {_first(labels, wrong)} is out of range for {classes} classes")
+def announce_write(out: Any) -> None:
+    """Tell autograd that a tensor changes, so that it refuses a graph that saved the old values."""
+    if _is_tensor(out) and not out.is_inference():
+        sys.modules["torch"].autograd.graph.increment_version(out)
 
 
 def as_labels(values: NDArray[Any], classes: int) -> NDArray[np.int64]:
@@ -185,14 +231,14 @@ def as_labels(values: NDArray[Any], classes: int) -> NDArray[np.int64]:
     if changed.any():
         fractional = ~np.isfinite(values) | (values != np.floor(values))
         if fractional.any():
-            raise ValueError(f"labels must be whole numbers, not {_first(values, fractional)}")
-        raise label_out_of_range(values, changed, classes)
+            raise _errors.fractional_label(values, fractional)
+        raise _errors.label_out_of_range(values, changed, classes)
     return labels
 
 
 def as_class_weights(weight: Any, shape: tuple[int, ...], axis: int) -> NDArray[np.float64]:
     """A private float64 copy, shaped to broadcast along `axis`."""
-    weights = as_numbers(weight)
+    weights = as_numbers(weight, "weight")
     if weights.shape != (shape[axis],):
         raise ValueError(
             f"weight needs a value for each of {shape[axis]} classes, not shape {weights.shape}"
@@ -207,16 +253,10 @@ def one_double_per_row(weights: NDArray[Any], shape: tuple[int, ...]) -> NDArray
     return np.asarray(weights, np.float64, order="C")
 
 
-def negative_probability(function: str) -> ValueError:
-    instead = {
-        "entropy": "entropy_from_logits",
-        "kl_divergence": "kl_from_logits",
-        "pairwise_kl": "kl_from_logits",
-        "js_divergence": "js_from_logits",
-        "pairwise_js": "js_from_logits",
-        "cross_entropy_from_probs": "cross_entropy, entropy_from_logits or kl_from_logits",
-    }.get(function, "log_softmax or entropy_from_logits")
-    return ValueError(
-        f"{function} takes probabilities or counts, but a value is negative; "
-        f"for logits or log-probabilities use {instead}"
-    )
+negative_probability = _errors.negative_probability  # OLD FORM
+
+
+def check_labels_agree(*values: Any) -> None:  # OLD FORM
+    from fastinfo._alignment import check_broadcast
+
+    check_broadcast({f"input {i}": value for i, value in enumerate(values)})

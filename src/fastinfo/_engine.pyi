@@ -1,73 +1,117 @@
+from collections.abc import Callable, Sequence
 from typing import Any
 
-ELEMENTWISE: object
+class Handle:
+    name: str
+    number: int
+
+class _Kernels:
+    def __getattr__(self, name: str) -> Handle: ...
+
+kernels: _Kernels  # a handle for each kernel that is registered
+runtime: object  # a capsule for other extension modules: see _native/engine/runtime.pxd
+ELEMENTWISE: object  # an `axis` for kernels that treat every element alike
 THREAD_CEILING: int
+
+class borrowed_threads:  # noqa: N801
+    def __init__(self, loop: int, threads: int) -> None: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, kind: object, error: object, traceback: object) -> None: ...
 
 def cpu_features() -> dict[str, bool]: ...
 def use_kernels(float_table: object, double_table: object) -> None: ...
 def get_threads() -> int: ...
 def set_threads(threads: int) -> None: ...
-def has_negative(values: Any, or_zero: bool = False) -> bool: ...
+def release_memory() -> None: ...
+
+# `names` is what errors call the inputs. Options with no comment are those of the public functions.
 def run(
-    name: str,
+    kernel: Handle,
     inputs: tuple[Any, ...],
     axis: object,
+    *,
+    names: tuple[str, ...] = ...,
     out: Any = None,
     keepdims: bool = False,
     temperature: float = 1.0,
     base: float | None = None,
     pseudocount: float = 0.0,
     where: Any = None,
-    parameter: float = 0.0,
+    beta: float = 0.5,
+    labels: Any = None,  # one class for each row
+    ignore_index: int = -100,
+    row_weight: Any = None,  # not checked; a row of weight 0 or False is passed over
+    row_inputs: tuple[Any, ...] | None = None,  # the kernel's own, each with a value a row
+    row_out: tuple[Any, ...] | None = None,  # new, aligned arrays for the results per row
+    scale: float = 1.0,  # Options.scale, together with the unit of `base`
+    most_cancellation: float = 0.0,  # see Options in job.pxd
+    ends_with_index: bool = False,  # the last result per row is an int64
+    stretches_classes: bool = False,  # an input may broadcast along the class axis
+    refuses_negative: bool = False,  # the kernel does, so look for that before writing `out`
 ) -> Any: ...
 def row_loss(
-    name: str,
+    kernel: Handle,
     logits: Any,
     target: Any,
     axis: object,
     reduction: str,
+    *,
+    names: tuple[str, str] = ...,
     sample_weight: Any = None,
     temperature: float = 1.0,
     out: Any = None,
     weight: Any = None,
     ignore_index: int = -100,
-    smoothing: float = 0.0,
-    parameter: float = 0.0,
-) -> Any: ...
-def row_statistics(
-    name: str,
-    inputs: tuple[Any, ...],
-    target: Any,
-    axis: int,
-    ignore_index: int,
-    base: float | None,
+    label_smoothing: float = 0.0,
+    hess_scale: float = 1.0,
+    checks_target: bool = False,  # refuse a soft target that cannot be what was meant
+    divisor: float | None = None,  # of the mean, in place of the total weight
+    loss_out: Any = None,  # a new, aligned array for the unreduced loss
 ) -> Any: ...
 def pointwise_loss(
-    name: str,
+    kernel: Handle,
     inputs: tuple[Any, ...],
     reduction: str,
-    sample_weight: Any,
-    out: Any,
+    *,
+    names: tuple[str, ...] = ...,
+    sample_weight: Any = None,
+    out: Any = None,
     pos_weight: Any = None,
-    parameter: float = 0.0,
+    hess_scale: float = 1.0,
+    target_range: tuple[float, float] | None = None,  # for a kernel that checks its target
+    kernel_checks_third: bool = False,  # it refuses a third input that is not positive
+    divisor: float | None = None,
+    loss_out: Any = None,
 ) -> Any: ...
+def mean_divisor(
+    shape: Sequence[int],
+    labels: Any = None,
+    *,
+    axis: object = -1,
+    weight: Any = None,
+    sample_weight: Any = None,
+    ignore_index: int = -100,
+) -> float: ...
 def run_on_stack(
-    name: str,
+    kernel: Handle,
     values: Any,
     line_axis: int,
     axis: int,
-    keepdims: bool,
-    base: float | None,
+    *,
+    names: tuple[str] = ...,
+    keepdims: bool = False,
+    base: float | None = None,
     pseudocount: float = 0.0,
 ) -> Any: ...
 def run_pairwise(
-    name: str,
-    single_pair: str,
+    kernel: Handle,
+    single_pair: Handle,
     p: Any,
     q: Any,
-    base: float | None,
-    pseudocount: float,
-    by_product: Any = None,
+    *,
+    base: float | None = None,
+    pseudocount: float = 0.0,
+    by_product: Callable[..., None] | None = None,
 ) -> Any: ...
 def linear_operands(
     features: Any, coef: Any, bias: Any, target: Any, ignore_index: int

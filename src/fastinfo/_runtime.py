@@ -66,6 +66,19 @@ def get_num_threads() -> int:
     return _engine.get_threads()
 
 
+def release_memory() -> None:
+    """Give back the memory that is kept for reuse.
+
+    Fresh memory costs as much as the mathematics, so the last two large results to be freed are
+    kept for later calls, up to 128 MiB in all. Results that are still in use are not affected.
+
+    Examples
+    --------
+    >>> release_memory()
+    """
+    _engine.release_memory()
+
+
 def show_config() -> None:
     """Print the versions, instruction set and thread count in use."""
     print(f"fastinfo {__version__}, NumPy {np.__version__}, Python {sys.version.split()[0]}")

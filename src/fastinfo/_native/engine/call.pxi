@@ -1,58 +1,76 @@
-# One call: from arrays and an axis to a Job, and from its outcome to results.
+# One call, as it is put together: its inputs, their shape and axes, and its results.
+#
+# Beside each Call goes `arrays`, a list by operand number of ndarrays, Python scalars and None.
 
-cdef enum:
-    KEEPS_GIL = 4096  # fewer elements take less time than getting the GIL back may
+cdef enum Form:  # how the kernel goes through its operands
+    ROWS
+    ELEMENTS
+    STACK  # of matrices
+    PAIRS  # each row of one matrix with each row of another
 
 cdef struct Call:
-    Job job
-    int number  # of the kernel
-    bint wide  # compute in double
-    bint pointwise
+    int kernel  # its number
+    Form form
+    Options options
+    bint prepares, ignores_labels, sums_results  # as in Job
+    bint in_double  # whatever the inputs' dtype
+    bint writes_out  # some output is the caller's own array
+    int named_inputs  # how many came from a library that names axes
     Storage storage  # of input-sized results
     int ndim
     Index shape[MAX_DIMS]
     uint64_t class_axes  # a bit per axis
     int row_ndim
     Index row_shape[MAX_DIMS]  # the shape without the class axes
-    double constants[OPERANDS]
-    int used  # how many of the operand numbers below
-    int operands[OPERANDS]
+    int line_axis, class_axis  # of a STACK
+    int single_pair  # for PAIRS, the kernel that measures one pair of rows
+    double total[2]  # what the job summed
 
-# A call's `arrays` is a list by operand number: an ndarray, a Python scalar or None.
+
+cdef inline const Kernel* contract_of(const Call* call) noexcept:
+    return &loaded.float_kernels.kernels[call.kernel]
+
+
+cdef str name_of(const Call* call):
+    return contract_of(call).name.decode()
 
 
 cdef inline bint is_set(list arrays, int k) noexcept:
     return PyList_GET_ITEM(arrays, k) != <PyObject*>None
 
 
-cdef list begin(Call* call, name, tuple inputs):
-    """Take the inputs, find their common shape and dtype, and return the call's `arrays`."""
-    cdef list arrays = [None] * OPERANDS
-    cdef int k, kinds = 0
-    call.number = kernel_numbers[name]
-    call.job.options = default_options()
-    call.job.prepares = call.job.ignores_labels = call.job.sums_results = call.pointwise = False
-    call.ndim = 0
+cdef inline list start(Call* call, int kernel):
+    """Make the call one with no operands and default options, and return its `arrays`."""
+    call.kernel, call.options = kernel, default_options()
+    call.prepares = call.ignores_labels = call.sums_results = False
+    call.in_double = call.writes_out = False
+    call.ndim = call.named_inputs = 0
+    return [None] * OPERANDS
+
+
+cdef list begin(Call* call, Handle kernel, tuple inputs, tuple names, int target=-1):
+    """Start a call with these inputs, and find their common shape and dtype.
+
+    Only the input at position `target` may be categorical.
+    """
+    if kernel is None or not 0 < len(inputs) <= FACTOR + 1:
+        raise TypeError("a call takes a kernel's handle and one to three inputs")
+    cdef list arrays = start(call, kernel.number)
+    cdef int k, storages = 0
     for k in range(len(inputs)):
         value = inputs[k]
         if k == INPUT or not is_python_scalar(value):
-            value = as_array(value)
+            if not is_ready(value):
+                call.named_inputs += is_named(value)
+                value = _arrays.as_array(value, names[k], k == target)
             if not is_python_scalar(inputs[k]):
-                kinds |= 1 << storage_of(value)
+                storages |= 1 << storage_of(value)
             if not broadcast(call, value):
-                shapes = " and ".join([str(np.shape(each)) for each in inputs])
-                raise ValueError(f"inputs of shapes {shapes} cannot be broadcast together")
+                shapes = [f"{name} of shape {np.shape(each)}" for name, each in zip(names, inputs)]
+                raise ValueError(f"{' and '.join(shapes)} cannot be broadcast together")
         arrays[k] = value
-    if len(inputs) > 1 and arrays[INPUT] is not inputs[INPUT] or len(inputs) > 2:
-        _arrays.check_labels_agree(*inputs)
-
-    if kinds == 1 << FLOAT16:
-        call.storage = FLOAT16
-    elif kinds == 1 << BFLOAT16:
-        call.storage = BFLOAT16
-    else:
-        call.storage = FLOAT32 if 0 < kinds < 1 << BOOL and not kinds & 1 << FLOAT64 else FLOAT64
-    call.wide = call.storage == FLOAT64
+    call.storage = promoted(storages)
+    call.in_double = call.storage == FLOAT64
     return arrays
 
 
@@ -76,7 +94,7 @@ cdef bint broadcast(Call* call, array) noexcept:
 
 cdef object fitted(value, name, int ndim, const Index* shape):
     """An option's array, which must broadcast to `shape` without enlarging it."""
-    array = as_array(value)
+    array = as_array(value, name)
     cdef int own = PyArray_NDIM(raw(array))
     cdef bint fits = own <= ndim
     for i in range(own if fits else 0):
@@ -88,27 +106,42 @@ cdef object fitted(value, name, int ndim, const Index* shape):
     return array
 
 
-cdef int axis_number(axis, int ndim) except -1:
-    cdef Index number = PyNumber_AsSsize_t(axis, OverflowError)
-    if not -max(ndim, 1) <= number < max(ndim, 1):  # a 0-d array is one row of one class
-        raise np.exceptions.AxisError(number, ndim)
-    return number + max(ndim, 1) if number < 0 else number
+cdef int axis_number(const Call* call, axis) except -1:
+    cdef Index number, count = max(call.ndim, 1)  # a 0-d array is one row of one class
+    try:
+        number = PyNumber_AsSsize_t(axis, OverflowError)
+    except TypeError:
+        raise _errors.not_an_axis(name_of(call), axis) from None
+    if not -count <= number < count:
+        raise np.exceptions.AxisError(number, call.ndim)
+    return number + count if number < 0 else number
+
+
+cdef int add_class_axes(Call* call, axes) except -1:
+    cdef uint64_t bit
+    try:
+        for each in axes:
+            bit = <uint64_t>1 << axis_number(call, each)
+            if call.class_axes & bit:
+                raise ValueError(f"axis {axes} names an axis twice")
+            call.class_axes |= bit
+    except (TypeError, ValueError) as error:
+        # In entropy(p, q), the second distribution lands here.
+        if isinstance(error, TypeError) or isinstance(axes, list):
+            raise _errors.not_an_axis(name_of(call), axes) from error
+        raise
+    return 0
 
 
 cdef int set_axes(Call* call, axis) except -1:
-    cdef uint64_t bit
-    call.pointwise = axis is ELEMENTWISE
+    call.form = ELEMENTS if axis is ELEMENTWISE else ROWS
     call.class_axes = 0
-    if axis is None or call.pointwise:
+    if axis is None or axis is ELEMENTWISE:
         call.class_axes = ~call.class_axes
     elif type(axis) is int or not isinstance(axis, (tuple, list)):
-        call.class_axes = <uint64_t>1 << axis_number(axis, call.ndim)
+        call.class_axes = <uint64_t>1 << axis_number(call, axis)
     else:
-        for each in axis:
-            bit = <uint64_t>1 << axis_number(each, call.ndim)
-            if call.class_axes & bit:
-                raise ValueError(f"axis {axis} names an axis twice")
-            call.class_axes |= bit
+        add_class_axes(call, axis)
     call.row_ndim = 0
     for i in range(call.ndim):
         if not call.class_axes >> i & 1:
@@ -117,41 +150,83 @@ cdef int set_axes(Call* call, axis) except -1:
     return 0
 
 
-cdef int set_temperature(Call* call, double temperature) except -1:
-    if not 1e-150 <= temperature <= 1e150:
-        raise ValueError(f"temperature must be positive (1e-150 to 1e150), not {temperature}")
-    call.job.options.temperature = temperature
-    call.wide |= not 1e-6 <= temperature <= 1e6
+cdef int refuse_stretched_classes(const Call* call, list arrays, tuple names) except -1:
+    """Broadcast along the classes, any distribution turns uniform. Only a scalar can mean that."""
+    cdef int missing, k, i
+    for k in range(INPUT, SECOND_INPUT + 1 if call.form == ROWS else INPUT):
+        array = arrays[k]
+        if not PyArray_CheckExact(array) or PyArray_NDIM(raw(array)) == 0:
+            continue
+        missing = call.ndim - PyArray_NDIM(raw(array))
+        for i in range(call.ndim):
+            if call.class_axes >> i & 1 and call.shape[i] > 1 and (
+                i < missing or PyArray_DIMS(raw(array))[i - missing] == 1
+            ):
+                raise ValueError(
+                    f"{names[k]} of shape {array.shape} has one class where {names[1 - k]} has "
+                    f"{call.shape[i]} (axis {i - call.ndim}): only the other axes broadcast, "
+                    "and a scalar stands for the uniform distribution"
+                )
+    return 0
+
+
+cdef int add_mask(Call* call, list arrays, where) except -1:
+    arrays[SECOND_INPUT] = fitted(where, "where", call.ndim, call.shape)
+    if storage_of(arrays[SECOND_INPUT]) != BOOL:
+        raise TypeError(f"where must be boolean, not {arrays[SECOND_INPUT].dtype}")
+    call.prepares = True
+    return 0
+
+
+cdef int add_row_inputs(const Call* call, list arrays, tuple values) except -1:
+    cdef const Kernel* contract = contract_of(call)
+    cdef int k
+    if len(values) != contract.row_inputs:
+        raise TypeError(f"{name_of(call)} takes {contract.row_inputs} row_inputs")
+    for k in range(contract.row_inputs):
+        arrays[RESULT + contract.results + k] = fitted(
+            values[k], "a row input", call.row_ndim, call.row_shape
+        )
     return 0
 
 
 cdef int add_outputs(Call* call, list arrays, list results, out, int first, int count) except -1:
     """Make, or take from `out`, input-sized operands; append what the caller gets to `results`."""
+    cdef int k
     dtype = FLOAT64_DTYPE if call.storage == FLOAT64 else FLOAT32_DTYPE
+    like = arrays[INPUT]
     if call.storage == FLOAT16 or call.storage == BFLOAT16:
-        dtype = arrays[INPUT if PyArray_ITEMSIZE(raw(arrays[INPUT])) == 2 else SECOND_INPUT].dtype
+        dtype = (like if PyArray_ITEMSIZE(raw(like)) == 2 else arrays[SECOND_INPUT]).dtype
         dtype = dtype if out is not None else _arrays.result_type(dtype)
-    if out is not None and count == 2 and not (isinstance(out, tuple) and len(out) == 2):
-        raise TypeError("out must be a tuple of two arrays")
-    for k in range(first, first + count):
-        if out is None:
-            like = arrays[INPUT] if has_shape(arrays[INPUT], call.ndim, call.shape) else None
+    if out is None:
+        like = like if has_shape(like, call.ndim, call.shape) else None
+        for k in range(first, first + count):
             arrays[k] = new_result(dtype, call.ndim, call.shape, like)
             results.append(arrays[k])
-        else:
-            results.append(out[k - first] if count == 2 else out)
-            arrays[k] = as_output(results[-1], dtype, call.ndim, call.shape)
-    if out is not None:
-        protect_inputs(arrays, first, count)
+        return 0
+
+    if count == 2 and not (isinstance(out, tuple) and len(out) == 2):
+        raise TypeError("out must be a tuple of two arrays")
+    for k in range(count):
+        given = out[k] if count == 2 else out
+        arrays[first + k] = as_output(given, dtype, call.ndim, call.shape)
+        results.append(given)
+    if count == 2 and overlap(arrays[first], arrays[first + 1]):
+        raise ValueError("the two out arrays overlap")
+    for k in range(count):
+        protect_inputs(arrays, arrays[first + k])
+        given = out[k] if count == 2 else out
+        if given is not arrays[first + k]:
+            _arrays.announce_write(given)
+    call.writes_out = True
     return 0
 
 
-cdef int protect_inputs(list arrays, int first, int count) except -1:
-    """Copy each input that writing an output would change before it is read."""
-    if count == 2 and overlap(arrays[first], arrays[first + 1]):
-        raise ValueError("the two out arrays overlap")
-    for output in arrays[first:first + count]:
-        for k in (INPUT, SECOND_INPUT, FACTOR, ELEMENT_WEIGHT, LABEL, ROW_WEIGHT):
+cdef int protect_inputs(list arrays, output) except -1:
+    """Copy each input that writing this output would change before it is read."""
+    cdef int k
+    for k in range(OPERANDS):
+        if is_set(arrays, k) and k != OUTPUT and k != SECOND_OUTPUT:
             value = arrays[k]
             if PyArray_CheckExact(value) and not (k < OUTPUT and same_view(value, output)):
                 if overlap(value, output):
@@ -160,53 +235,27 @@ cdef int protect_inputs(list arrays, int first, int count) except -1:
 
 
 cdef int add_row_results(
-    Call* call, list arrays, list results, int count, bint keepdims, bint ends_with_index
+    Call* call, list arrays, list results, tuple given=None, bint keepdims=False,
+    bint ends_with_index=False,
 ) except -1:
+    """Make the kernel's results per row, unless they are `given`, and append them to `results`."""
     cdef Index shape[MAX_DIMS]
-    for i in range(call.ndim):
-        shape[i] = 1 if call.class_axes >> i & 1 else call.shape[i]
-    for k in range(RESULT, RESULT + count):
+    cdef int count = contract_of(call).results, k
+    for k in range(count):
         dtype = FLOAT64_DTYPE if call.storage == FLOAT64 else FLOAT32_DTYPE
-        if ends_with_index and k == RESULT + count - 1:
+        if ends_with_index and k == count - 1:
             dtype = INT64_DTYPE
-        if keepdims and call.ndim:
-            results.append(new_result(dtype, call.ndim, shape, None))
-            arrays[k] = results[-1].reshape(shape_tuple(call.row_ndim, call.row_shape))
+        if given is not None:
+            result = arrays[RESULT + k] = as_output(given[k], dtype, call.row_ndim, call.row_shape)
+        elif keepdims and call.ndim:
+            for i in range(call.ndim):
+                shape[i] = 1 if call.class_axes >> i & 1 else call.shape[i]
+            result = new_result(dtype, call.ndim, shape, None)
+            arrays[RESULT + k] = result.reshape(shape_tuple(call.row_ndim, call.row_shape))
         else:
-            arrays[k] = new_result(dtype, call.row_ndim, call.row_shape, None)
-            results.append(arrays[k])
+            result = arrays[RESULT + k] = new_result(dtype, call.row_ndim, call.row_shape, None)
+        results.append(result)
     return 0
-
-
-cdef int execute(Call* call, list arrays) except -1:
-    """Run the job. Returns DONE or NEGATIVE_INPUT."""
-    cdef Job* job = &call.job
-    cdef const KernelModule* module = double_kernels if call.wide else float_kernels
-    cdef Outcome outcome
-    cdef int k
-    misfits = None  # outputs that kernels cannot write: unaligned, or in another byte order
-    for k in range(OUTPUT, SECOND_OUTPUT + 1):
-        if is_set(arrays, k) and not PyArray_ISBEHAVED_RO(raw(arrays[k])):
-            misfits = (misfits or []) + [(k, arrays[k])]
-            arrays[k] = _arrays.as_array(arrays[k])
-    lay_out(call, arrays)
-    job.kernel, job.services = &module.kernels[call.number], &services
-    job.threads = usable_threads()
-    if job.rows.size * job.classes.size < KEEPS_GIL:
-        outcome = module.run(job)
-    else:
-        with nogil:
-            outcome = module.run(job)
-    if outcome == INTERRUPTED:
-        raise_pending()
-    if outcome == OUT_OF_MEMORY:
-        raise MemoryError("no memory for a thread's scratch block")
-    if outcome == NEGATIVE_INPUT or outcome == OUT_OF_RANGE:
-        return NEGATIVE_INPUT
-    if misfits is not None:
-        for k, destination in misfits:
-            destination[...] = arrays[k]
-    return DONE
 
 
 cdef object deliver(list results, out):

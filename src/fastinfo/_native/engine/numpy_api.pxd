@@ -11,6 +11,15 @@ cdef extern from "numpy/arrayobject.h":
         int type_num
     ctypedef enum NPY_ORDER:
         NPY_KEEPORDER
+    ctypedef struct PyDataMemAllocator:
+        void* ctx
+        void* (*malloc)(void* ctx, size_t size) noexcept
+        void* (*calloc)(void* ctx, size_t count, size_t size) noexcept
+        void* (*realloc)(void* ctx, void* block, size_t size) noexcept
+        void (*free)(void* ctx, void* block, size_t size) noexcept
+    ctypedef struct PyDataMem_Handler:
+        char name[127]
+        PyDataMemAllocator allocator
     enum:
         NPY_HALF
         NPY_FLOAT
@@ -28,9 +37,14 @@ cdef extern from "numpy/arrayobject.h":
     bint PyArray_ISBEHAVED_RO(PyArrayObject* array)  # aligned, in the machine's byte order
     bint PyArray_ISWRITEABLE(PyArrayObject* array)
     bint PyArray_IS_C_CONTIGUOUS(PyArrayObject* array)
+    bint PyArray_ISONESEGMENT(PyArrayObject* array)  # contiguous, in C or Fortran order
     npy_intp PyDataType_ELSIZE(PyArray_Descr* dtype)
     object PyArray_Empty(int ndim, npy_intp* shape, PyArray_Descr* dtype, int fortran)
     object PyArray_NewLikeArray(
         PyArrayObject* like, NPY_ORDER order, PyArray_Descr* dtype, int subclass
     )
     object PyArray_Scalar(void* data, PyArray_Descr* dtype, PyObject* base)
+
+    PyObject* PyDataMem_DefaultHandler
+    object PyDataMem_GetHandler()
+    object PyDataMem_SetHandler(object handler)

@@ -40,12 +40,28 @@ cdef inline bint is_ready(value) except -1:
     )
 
 
-cdef inline object as_array(value):
-    return value if is_ready(value) else _arrays.as_array(value)
+cdef inline object as_array(value, name):
+    return value if is_ready(value) else _arrays.as_array(value, name)
 
 
 cdef inline bint is_python_scalar(value) noexcept:
     return type(value) is float or type(value) is int or type(value) is bool
+
+
+cdef inline int is_named(value) except -1:
+    """1 if the value comes from a library that names axes, and otherwise 0."""
+    if value is None or PyArray_CheckExact(value) or type(value) is list:
+        return 0
+    return _arrays.library_of(value) in _alignment.LIBRARIES
+
+
+cdef Storage promoted(int storages) noexcept:
+    """The storage of input-sized results, given a bit for each input's storage."""
+    if storages == 1 << FLOAT16:
+        return FLOAT16
+    if storages == 1 << BFLOAT16:
+        return BFLOAT16
+    return FLOAT32 if 0 < storages < 1 << BOOL and not storages & 1 << FLOAT64 else FLOAT64
 
 
 cdef bint has_shape(array, int ndim, const Index* shape) noexcept:

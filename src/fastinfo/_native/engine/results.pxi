@@ -2,34 +2,20 @@
 #
 # The system zeroes every fresh page, which for a large result costs as much as computing it. So
 # NumPy's allocator is wrapped, for our large results alone, to keep the last blocks freed for the
-# next result of the same size. The system may take a kept block's pages whenever it needs them.
+# next result of the same size.
 # A block starts on a cache line, half a page from where the input starts in its page: x86 makes a
 # load wait for a recent store to the same place in any page.
 
 cdef extern from *:
     """
-    #if defined(__unix__) || defined(__APPLE__)
-    #include <sys/mman.h>
-    #endif
-    #ifdef MADV_FREE
-    #define offer_pages(start, size) (madvise(start, size, MADV_FREE) == 0)
+    #ifdef __GLIBC__
+    #include <malloc.h>
+    #define trim_heap() malloc_trim(0)
     #else
-    #define offer_pages(start, size) 0
+    #define trim_heap()
     #endif
     """
-    bint offer_pages(void* start, size_t size) nogil
-
-cdef extern from "numpy/arrayobject.h":
-    ctypedef struct PyDataMemAllocator:
-        void* ctx
-        void* (*malloc)(void* ctx, size_t size) noexcept
-        void* (*calloc)(void* ctx, size_t count, size_t size) noexcept
-        void* (*realloc)(void* ctx, void* block, size_t size) noexcept
-        void (*free)(void* ctx, void* block, size_t size) noexcept
-    ctypedef struct PyDataMem_Handler:
-        PyDataMemAllocator allocator
-    PyObject* PyDataMem_DefaultHandler
-    object PyDataMem_SetHandler(object handler)
+    void trim_heap()  # glibc holds on to freed blocks of under 32 MiB
 
 cdef extern from "<atomic>" nogil:
     cppclass SharedPointer "std::atomic<void*>":
@@ -38,10 +24,8 @@ cdef extern from "<atomic>" nogil:
         void store(void* value)
 
 cdef enum:
-    HUGE_PAGE = 2 << 20
     SMALLEST_HANDLED = 128 << 10  # for less, switching allocators costs more than it gains
-    SMALLEST_OFFERED = 32 << 20  # malloc itself may hold on to blocks below this size
-    LARGEST_KEPT = 1 << 30
+    MOST_KEPT_BYTES = 128 << 20  # in all
     KEPT_BLOCKS = 2  # a loop's previous result, or a gradient and a Hessian
 
 cdef struct Header:  # just before each of our blocks
@@ -74,11 +58,20 @@ cdef void* place_block(void* allocation, size_t size) noexcept:
     return block
 
 
-cdef void release_block(void* block) noexcept:
+cdef bint release_block(void* block) noexcept:
     if block != NULL:
         numpy_allocator.free(
             numpy_allocator.ctx, header(block).allocation, padded(header(block).size)
         )
+    return block != NULL
+
+
+cdef bint release_kept_blocks() noexcept:
+    """Return whether there were any."""
+    cdef bint released = False
+    for i in range(KEPT_BLOCKS):
+        released |= release_block(kept_blocks[i].exchange(NULL))
+    return released
 
 
 cdef void* take_block(void* context, size_t size) noexcept:
@@ -96,15 +89,17 @@ cdef void* take_zeroed_block(void* context, size_t count, size_t size) noexcept:
 
 
 cdef void keep_block(void* context, void* block, size_t unused_size) noexcept:
-    if block == NULL:
-        return
-    cdef size_t size = header(block).size
-    cdef size_t start = (<size_t>block // HUGE_PAGE + 1) * HUGE_PAGE  # whole huge pages only
-    cdef size_t end = (<size_t>block + size) // HUGE_PAGE * HUGE_PAGE
-    if size < SMALLEST_OFFERED or size <= LARGEST_KEPT and offer_pages(<void*>start, end - start):
-        for i in range(KEPT_BLOCKS):
-            if block != NULL:
-                block = kept_blocks[i].exchange(block)
+    """Keep this block if it fits, and the newest other one if that fits beside it."""
+    cdef size_t room
+    if block != NULL and header(block).size <= MOST_KEPT_BYTES:
+        room = MOST_KEPT_BYTES - header(block).size
+        block = kept_blocks[0].exchange(block)
+        if block == NULL:
+            block = kept_blocks[1].exchange(NULL)
+        if block != NULL and header(block).size > room:
+            release_block(block)
+            block = NULL
+        block = kept_blocks[1].exchange(block)
     release_block(block)
 
 
@@ -116,16 +111,29 @@ cdef void* resize_block(void* context, void* block, size_t size) noexcept:
     return resized
 
 
+strncpy(reusing_handler.name, "fastinfo_allocator", sizeof(reusing_handler.name))
 reusing_handler.allocator.malloc, reusing_handler.allocator.calloc = take_block, take_zeroed_block
 reusing_handler.allocator.realloc, reusing_handler.allocator.free = resize_block, keep_block
 cdef object reusing_capsule = PyCapsule_New(&reusing_handler, "mem_handler", NULL)
 
 
+def release_memory() -> None:
+    release_kept_blocks()
+    trim_heap()
+
+
 cdef object allocate(dtype, int ndim, const Index* shape, like):
-    Py_INCREF(dtype)  # NumPy steals this reference
-    if like is not None:
-        return PyArray_NewLikeArray(<PyArrayObject*>like, NPY_KEEPORDER, <PyArray_Descr*>dtype, 0)
-    return PyArray_Empty(ndim, <npy_intp*>shape, <PyArray_Descr*>dtype, 0)
+    while True:
+        Py_INCREF(dtype)  # NumPy steals this reference
+        try:
+            if like is None:
+                return PyArray_Empty(ndim, <npy_intp*>shape, <PyArray_Descr*>dtype, 0)
+            return PyArray_NewLikeArray(
+                <PyArrayObject*>like, NPY_KEEPORDER, <PyArray_Descr*>dtype, 0
+            )
+        except MemoryError:
+            if not release_kept_blocks():
+                raise
 
 
 cdef object new_result(dtype, int ndim, const Index* shape, like):
@@ -133,7 +141,8 @@ cdef object new_result(dtype, int ndim, const Index* shape, like):
     cdef double size = PyDataType_ELSIZE(<PyArray_Descr*>dtype)
     for i in range(ndim):
         size *= shape[i]
-    if size < SMALLEST_HANDLED:
+    # A program that has set an allocator of its own, for pinned memory perhaps, gets that one.
+    if size < SMALLEST_HANDLED or PyDataMem_GetHandler() is not <object>PyDataMem_DefaultHandler:
         return allocate(dtype, ndim, shape, like)
     if like is not None:
         input_address.store(PyArray_BYTES(<PyArrayObject*>like))

@@ -1,5 +1,10 @@
 # The engine's process-wide state: kernel tables, threads, and the check for Ctrl-C.
 
+cdef extern from "Python.h":
+    int check_signals "PyErr_CheckSignals"()
+    PyObject* raise_pending "PyErr_Occurred"() except *
+    unsigned long this_thread "PyThread_get_thread_native_id"() nogil
+
 cdef extern from "system/cpu.h":
     bint cpu_has_avx2()
     bint cpu_has_avx512()
@@ -21,18 +26,31 @@ cdef enum:
     # Taking the GIL can mean waiting for another thread's turn to end, so it is done rarely.
     SIGNAL_CHECK_NANOSECONDS = 100_000_000
 
-cdef const KernelModule* float_kernels
-cdef const KernelModule* double_kernels
-cdef dict kernel_numbers = {}
+cdef unsigned long main_thread = threading.main_thread().native_id
+
+
+def _become_main_thread():
+    global main_thread
+    main_thread = this_thread()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_become_main_thread)
 
 
 cdef bint interrupted(int64_t* last_check) noexcept nogil:
-    """Run Python's signal handlers. If one raises, its exception stays set."""
+    """Run Python's signal handlers. If one raises, its exception stays set.
+
+    Only the main thread has handlers to run. No other may ask for the GIL: if Python is exiting,
+    that crashes, or ends the thread while workers still use its stack.
+    """
     if last_check[0] == 0:
         last_check[0] = now()
     if now() - last_check[0] < SIGNAL_CHECK_NANOSECONDS:
         return False
     last_check[0] = now()
+    if this_thread() != main_thread:
+        return False
     with gil:
         return check_signals() != 0
 
@@ -41,20 +59,42 @@ cdef Services services
 services.parallel_for, services.interrupted = parallel_for, interrupted
 services.take_scratch, services.return_scratch = take_scratch, return_scratch
 services.scratch_bytes = SCRATCH_BYTES
+cdef Runtime loaded = Runtime(services=&services, float_kernels=NULL, double_kernels=NULL)
+runtime = PyCapsule_New(&loaded, "fastinfo.runtime", NULL)
 initialise()
 THREAD_CEILING = MAX_THREADS
 
 
-def cpu_features() -> dict[str, bool]:
-    return {"baseline": True, "avx2": cpu_has_avx2(), "avx512": cpu_has_avx512()}
+@cython.final
+cdef class Handle:
+    """Stands for one kernel, in every precision and instruction set."""
+
+    cdef readonly str name
+    cdef readonly int number  # in a kernel module's table
+
+    def __repr__(self):
+        return f"kernels.{self.name}"
+
+
+# A handle for each kernel that is registered. Python looks up a module's attributes fastest.
+kernels = types.ModuleType("kernels")
+cdef Handle CHECKED_SUM
 
 
 def use_kernels(float_table, double_table) -> None:
-    global float_kernels, double_kernels
-    float_kernels = <const KernelModule*>PyCapsule_GetPointer(float_table, "fastinfo.kernels")
-    double_kernels = <const KernelModule*>PyCapsule_GetPointer(double_table, "fastinfo.kernels")
-    for number in range(float_kernels.count):
-        kernel_numbers[sys.intern(float_kernels.kernels[number].name.decode())] = number
+    global CHECKED_SUM
+    cdef Handle handle
+    loaded.float_kernels = <KernelModule*>PyCapsule_GetPointer(float_table, "fastinfo.kernels")
+    loaded.double_kernels = <KernelModule*>PyCapsule_GetPointer(double_table, "fastinfo.kernels")
+    for number in range(loaded.float_kernels.count):
+        handle = Handle()
+        handle.name, handle.number = loaded.float_kernels.kernels[number].name.decode(), number
+        setattr(kernels, handle.name, handle)
+    CHECKED_SUM = kernels.checked_sum
+
+
+def cpu_features() -> dict[str, bool]:
+    return {"baseline": True, "avx2": cpu_has_avx2(), "avx512": cpu_has_avx512()}
 
 
 def get_threads() -> int:
@@ -65,10 +105,26 @@ def set_threads(int threads) -> None:
     set_thread_limit(threads)
 
 
-def call_on_threads_of(size_t loop, int threads, function, tuple arguments):
-    """Call it on up to `threads` of another library's; `loop` is a Lender's (see pool.h)."""
-    borrow_threads(loop, threads)
-    try:
-        return function(*arguments)
-    finally:
+@cython.final
+cdef class borrowed_threads:
+    """Within `with`, this thread's calls run on up to `threads` of another library's.
+
+    `loop` is the address of that library's parallel loop: see Lender in pool.h.
+    """
+
+    cdef size_t loop
+    cdef int threads
+
+    def __cinit__(self, size_t loop, int threads):
+        self.loop, self.threads = loop, threads
+
+    def __enter__(self):
+        borrow_threads(self.loop, self.threads)
+
+    def __exit__(self, kind, error, traceback):
         borrow_threads(0, MAX_THREADS)
+
+
+def call_on_threads_of(size_t loop, int threads, function, tuple arguments):  # OLD FORM
+    with borrowed_threads(loop, threads):
+        return function(*arguments)

@@ -1,23 +1,22 @@
 # Labels and weights: checked, and totalled for the mean, before any output is written.
 
-cdef double sum_of(array, bint refuses_zero=False) except? -2:
-    """The sum of an array in double precision, or -1 if it has a negative value."""
-    cdef Call call
-    arrays = begin(&call, "checked_sum", (array,))
-    set_axes(&call, ELEMENTWISE)
-    call.wide = call.job.sums_results = True
-    call.job.options.lowest_valid = 5e-324 if refuses_zero else 0
-    return -1 if execute(&call, arrays) == NEGATIVE_INPUT else call.job.total[0]
+cdef double count_of(int ndim, const Index* shape) noexcept:
+    cdef double count = 1
+    for i in range(ndim):
+        count *= shape[i]
+    return count
 
 
-cdef double mean_weight(Call* call, weights, name) except -1:
-    """Check an array of weights and return their mean."""
-    cdef double total = sum_of(weights)
-    if not 0 <= total < INFINITY:
+cdef double total_weight(Call* call, weights, name, double count=1) except -1:
+    """Check an array of weights, and return their sum when broadcast to `count` elements."""
+    total = checked_sum(weights, 0)
+    if total is None or not total < INFINITY:
         raise ValueError(f"{name} must be finite and not negative")
-    cdef double mean = total / max(PyArray_SIZE(raw(weights)), 1)
-    call.wide |= mean != 0 and not 1e-12 <= mean <= 1e12  # their products could leave float's range
-    return mean
+    if total == 0 and storage_of(weights) == FLOAT64:  # the kernel flushes a subnormal sum to 0
+        total = weights.sum()
+    cdef double size = max(PyArray_SIZE(raw(weights)), 1), exact = total
+    call.in_double |= exact != 0 and not suits_float(exact / size)
+    return exact * (count / size)
 
 
 cdef int sole_axis(const Call* call, what) except -1:
@@ -31,7 +30,7 @@ cdef int sole_axis(const Call* call, what) except -1:
 
 cdef Index add_labels(Call* call, list arrays, labels) except -1:
     """Check the labels and make them an operand; return how many are not ignored."""
-    cdef int64_t ignored = call.job.options.ignore_index, classes, kept
+    cdef int64_t ignored = call.options.ignore_index, classes, counted
     if not has_shape(labels, call.row_ndim, call.row_shape):
         raise ValueError(
             f"target of shape {labels.shape} does not fit logits of shape "
@@ -41,30 +40,81 @@ cdef Index add_labels(Call* call, list arrays, labels) except -1:
     classes = call.shape[sole_axis(call, "labels")]
     if storage_of(labels) != INT64 or not PyArray_IS_C_CONTIGUOUS(raw(labels)):
         labels = _arrays.as_labels(labels, classes)
-    kept = float_kernels.count_labels(
+    counted = loaded.float_kernels.count_labels(
         <const int64_t*>PyArray_BYTES(raw(labels)), PyArray_SIZE(raw(labels)), classes, ignored
     )
-    if kept < 0:
+    if counted < 0:
         wrong = (labels != ignored) & ((labels < 0) | (labels >= classes))
-        raise _arrays.label_out_of_range(labels, wrong, classes)
+        raise _errors.label_out_of_range(labels, wrong, classes)
     arrays[LABEL] = labels
-    call.job.ignores_labels = kept < PyArray_SIZE(raw(labels))
-    return kept
+    call.ignores_labels = counted < PyArray_SIZE(raw(labels))
+    return counted
 
 
-cdef double total_label_weight(const Options* options, labels, sample_weight) except -1:
-    """The sum of class weight times sample weight over the labels that are not ignored."""
+cdef double total_label_weight(
+    const Options* options, labels, sample_weight, double enough
+) except -1:
+    """Sum class weight times sample weight over the labels not ignored, or until it is `enough`."""
     cdef const int64_t* values = <const int64_t*>PyArray_BYTES(raw(labels))
     cdef const double* row_weights = NULL
-    cdef Index count = PyArray_SIZE(raw(labels)), start, i
+    cdef Index count = PyArray_SIZE(raw(labels)), first, i
     cdef double total = 0, block, weight
     if sample_weight is not None:
         row_weights = <const double*>PyArray_BYTES(raw(sample_weight))
-    for start in range(0, count, 1024):  # in blocks, to keep the rounding error small
+    for first in range(0, count, 1024):  # in blocks, to keep the rounding error small
         block = 0
-        for i in range(start, min(start + 1024, count)):
+        for i in range(first, min(first + 1024, count)):
             if values[i] != options.ignore_index:
                 weight = 1 if options.class_weight == NULL else options.class_weight[values[i]]
                 block += weight if row_weights == NULL else weight * row_weights[i]
         total += block
+        if total >= enough:
+            break
     return total
+
+
+cdef double add_row_weights(
+    Call* call, list arrays, labels, weight, sample_weight, bint for_mean
+) except -1:
+    """Add the labels and weights of a loss over classes, any of which may be None.
+
+    Return the divisor of the mean, which is complete only if it is `for_mean`.
+    """
+    cdef double rows = count_of(call.row_ndim, call.row_shape), divisor = rows
+    arrays[FACTOR] = 1.0
+    if weight is not None:
+        shape = shape_tuple(call.ndim, call.shape)
+        arrays[FACTOR] = _arrays.as_class_weights(weight, shape, sole_axis(call, "weight"))
+        total_weight(call, arrays[FACTOR], "weight")
+        call.options.class_weight = <const double*>PyArray_BYTES(raw(arrays[FACTOR]))
+    if sample_weight is not None:
+        sample_weight = fitted(sample_weight, "sample_weight", call.row_ndim, call.row_shape)
+        divisor = total_weight(call, sample_weight, "sample_weight", rows)
+    if labels is not None:
+        divisor = add_labels(call, arrays, labels)
+        if sample_weight is not None:
+            sample_weight = _arrays.one_double_per_row(sample_weight, labels.shape)
+        if sample_weight is not None or weight is not None:
+            divisor = total_label_weight(
+                &call.options, arrays[LABEL], sample_weight, INFINITY if for_mean else 1e-6 * rows
+            )
+            # The weights that count may be tiny, although the others are not.
+            call.in_double |= divisor != 0 and not suits_float(divisor / rows)
+    arrays[ROW_WEIGHT] = sample_weight
+    return divisor
+
+
+def mean_divisor(
+    shape, labels=None, *, axis=-1, weight=None, sample_weight=None, ignore_index=-100
+) -> float:
+    """What the mean of a loss divides by, for logits of this shape; it checks the arguments too.
+
+    `labels` is None for soft targets, and `axis` is () for a loss with a value for each element.
+    """
+    cdef Call call
+    cdef list arrays = start(&call, CHECKED_SUM.number)
+    broadcast(&call, np.broadcast_to(0, shape))
+    set_axes(&call, axis)
+    set_ignore_index(&call, ignore_index)
+    labels = None if labels is None else as_array(labels, "target")
+    return add_row_weights(&call, arrays, labels, weight, sample_weight, for_mean=True)
