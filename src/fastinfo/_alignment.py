@@ -43,16 +43,17 @@ def _coordinates(value: Any, dim: Hashable) -> dict[Hashable, Any]:
 
 
 def _difference(first: _Axis, second: _Axis) -> str:
-    """What the two axes disagree in, or ''."""
+    """How the two axes disagree, or ''."""
     if first.name != second.name and None not in (first.name, second.name):
-        return f"dimensions ({first.name!r} against {second.name!r})"
+        return f"dimensions differ in name or order ({first.name!r} against {second.name!r})"
     for key in first.labels.keys() & second.labels.keys():
         own, other = first.labels[key], second.labels[key]
         if len(own) != len(other) and 1 in (len(own), len(other)):
             continue  # the one is broadcast against all of the other
         both_pandas = hasattr(own, "equals") and hasattr(other, "equals")
         if not (own.equals(other) if both_pandas else list(own) == list(other)):
-            return f"labels, or their order ({list(own[:4])} against {list(other[:4])}, and so on)"
+            starts = f"starting {list(own[:4])} and {list(other[:4])}"
+            return f"index, column or coordinate labels differ in content or order ({starts})"
     return ""
 
 
@@ -70,7 +71,7 @@ def check_axes(**inputs: tuple[Any, Sequence[Hashable]]) -> None:
         for key in own:
             if key in other and (difference := _difference(own[key], other[key])):
                 raise ValueError(
-                    f"{first} and {second} differ in their {difference}: "
+                    f"{first} and {second} do not line up, as their {difference}: "
                     "align them first, or pass NumPy arrays to go by position"
                 )
 
