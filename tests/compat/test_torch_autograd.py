@@ -4,7 +4,6 @@ import copy
 import doctest
 import gc
 import sys
-import tracemalloc
 import weakref
 
 import pytest
@@ -223,29 +222,56 @@ def test_checkpointing(call, reentrant):
     assert_same_in_both(recomputed)
 
 
-def peak_bytes(function):
-    """The kernels' results come from NumPy's allocator, which tracemalloc follows."""
-    tracemalloc.start()
-    try:
+def allocated_bytes(function):
+    with torch.profiler.profile(profile_memory=True) as profile:
         function()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    return sum(max(event.self_cpu_memory_usage, 0) for event in profile.events())
 
 
 @pytest.mark.parametrize("name", ["cross_entropy", "binary_cross_entropy_with_logits", "kl_div"])
-def test_no_gradient_is_made_where_none_is_needed(name):
+def test_one_gradient_is_made_where_it_is_needed_and_none_elsewhere(name):
     x, p = torch.rand(2, 200, 1000)
+    weight = leaf(x)
 
-    def loss(x, p):
-        return lambda: getattr(drop_in, name)(x, p, reduction="sum")
+    def loss(x):
+        return getattr(drop_in, name)(x, p, reduction="sum")
 
-    assert peak_bytes(loss(leaf(x), p)) >= x.nbytes
-    assert peak_bytes(loss(x, p)) < x.nbytes / 8
-    assert peak_bytes(loss(x, leaf(p))) < x.nbytes / 8
-    for context in (torch.no_grad, torch.inference_mode, torch.autograd.graph.save_on_cpu):
+    assert x.nbytes <= allocated_bytes(lambda: (3 * loss(weight)).backward()) < 1.1 * x.nbytes
+    assert allocated_bytes(lambda: loss(x)) < x.nbytes / 8
+    for context in (torch.no_grad, torch.inference_mode):
         with context():
-            assert peak_bytes(loss(leaf(x), p)) < x.nbytes / 8
+            assert allocated_bytes(lambda: loss(weight)) < x.nbytes / 8
+
+
+@each_call
+def test_inference_mode_records_nothing_even_with_gradients_enabled(call):
+    x = leaf(X)
+    with torch.inference_mode(), torch.enable_grad():
+        assert call(drop_in, x, P).grad_fn is None
+
+
+def test_cross_entropy_does_not_keep_its_logits_alive():
+    logits = 2 * leaf(X)
+    watched, loss = weakref.ref(logits.untyped_storage()), drop_in.cross_entropy(logits, LABELS)
+    del logits
+    assert watched() is None
+    assert loss.requires_grad
+
+
+@each_call
+def test_a_gradient_that_is_part_of_a_graph_is_not_overwritten(call):
+    def mixed_derivative(module):
+        x = leaf(X)
+        result = call(module, x, P)
+        upstream = torch.full_like(result, 2, requires_grad=True)
+        (first,) = torch.autograd.grad(result, x, upstream, create_graph=True)
+        slope = torch.autograd.grad((first * P).sum(), upstream, retain_graph=True)
+        if module is drop_in and "FastinfoLoss" in result.grad_fn.name():
+            result.backward(upstream.detach())
+            slope = torch.autograd.grad((first * P).sum(), upstream)
+        return slope
+
+    assert_same_in_both(mixed_derivative)
 
 
 @each_call

@@ -2,7 +2,7 @@
 
     from fastinfo.compat.torch import cross_entropy  # in place of torch.nn.functional's
 
-Signatures, dtypes and errors are PyTorch's. docs/drop-in.md lists the calls that are handed to
+Signatures, dtypes and errors are PyTorch's. docs/pytorch.md lists the calls that are handed to
 PyTorch, and where results differ on purpose.
 """
 

@@ -10,7 +10,19 @@ from fastinfo.compat.torch._functional import (
 
 
 class CrossEntropyLoss(nn.CrossEntropyLoss):
-    """`torch.nn.CrossEntropyLoss` on fastinfo's kernels."""
+    """`cross_entropy` as a module: a subclass of `torch.nn.CrossEntropyLoss`.
+
+    Parameters
+    ----------
+    weight, size_average, ignore_index, reduce, reduction, label_smoothing
+        As for `cross_entropy`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> CrossEntropyLoss()(torch.zeros(1, 2), torch.tensor([0]))
+    tensor(0.6931)
+    """
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return cross_entropy(
@@ -24,7 +36,19 @@ class CrossEntropyLoss(nn.CrossEntropyLoss):
 
 
 class BCEWithLogitsLoss(nn.BCEWithLogitsLoss):
-    """`torch.nn.BCEWithLogitsLoss` on fastinfo's kernels."""
+    """`binary_cross_entropy_with_logits` as a module: a subclass of `torch.nn.BCEWithLogitsLoss`.
+
+    Parameters
+    ----------
+    weight, size_average, reduce, reduction, pos_weight
+        As for `binary_cross_entropy_with_logits`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> BCEWithLogitsLoss()(torch.zeros(2), torch.ones(2))
+    tensor(0.6931)
+    """
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return binary_cross_entropy_with_logits(
@@ -33,7 +57,19 @@ class BCEWithLogitsLoss(nn.BCEWithLogitsLoss):
 
 
 class KLDivLoss(nn.KLDivLoss):
-    """`torch.nn.KLDivLoss` on fastinfo's kernels."""
+    """`kl_div` as a module: a subclass of `torch.nn.KLDivLoss`.
+
+    Parameters
+    ----------
+    size_average, reduce, reduction, log_target
+        As for `kl_div`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> KLDivLoss(reduction="sum")(torch.tensor([0.5, 0.5]).log(), torch.tensor([1.0, 0.0]))
+    tensor(0.6931)
+    """
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return kl_div(input, target, reduction=self.reduction, log_target=self.log_target)

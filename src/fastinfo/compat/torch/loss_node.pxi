@@ -1,150 +1,204 @@
 # The graph node that all three losses share.
 #
-# A loss and its gradient come from one pass over the input, so the forward pass finds both, and
-# the backward pass multiplies by the upstream gradient unless that is 1.
+# A loss and its gradient come from one pass over the input. So the forward pass finds both and
+# saves the gradient, which the backward pass multiplies by the upstream gradient. Nothing that
+# happens to the input in between can change it. The gradient is also a second, hidden output of
+# the node, so that PyTorch can differentiate it in turn.
 
 cdef class Loss:
-    """One call of a loss. A subclass has the ways to compute it."""
+    """One call of a loss. A subclass has its kernels, and its other derivatives as formulas."""
 
     cdef object dtype  # of the result
     cdef object reduction
     cdef object weight, pos_weight  # tensors or None
-    # The gradient of the loss's sum is `gradient` times `factor`. The array is kept only until
-    # a backward pass hands it on, as whoever gets it may change it.
-    cdef object gradient
-    cdef double factor
+    cdef double factor  # The kernel's gradient times this is the loss's.
+    cdef bint needs_input, needs_target  # whether the formulas read them
+    cdef bint gradient_is_in_a_graph
 
-    cdef object value(self, cnp.ndarray input, cnp.ndarray target, bint with_gradient):
-        """The loss, from the kernels. Sets `gradient` and `factor` if asked."""
+    cdef tuple from_kernels(self, Operands operands, bint with_gradient):
+        """The loss, and the gradient of its sum with respect to the input or None."""
         raise NotImplementedError
 
-    cdef object target_gradient(self, input, target):
-        """The gradient of the loss's sum with respect to the target, as a new tensor."""
-        raise NotImplementedError
-
-    cdef object in_pytorch(self, input, target):
-        """The loss from PyTorch's operations, which can be differentiated any number of times."""
-        raise NotImplementedError
-
-    cdef object per_element(self, upstream):
-        """The upstream gradient, tensor or array, shaped to broadcast against the input's."""
+    cdef object per_element(self, upstream, target):
+        """The upstream gradient, shaped to broadcast against the input."""
         return upstream
 
-    cdef object keep_gradient(self, found, bint with_gradient, double factor):
-        """Take what the engine found, and return the loss."""
-        if not with_gradient:
-            return found
-        value, gradient = found
-        self.gradient = gradient if cnp.PyArray_CheckExact(gradient) else np.asarray(gradient)
-        self.factor = factor
-        return value
+    cdef object target_slope(self, input, target):
+        """The gradient of the loss's sum with respect to the target."""
+        raise NotImplementedError
+
+    cdef object vanishing_terms(self, input, target):
+        """Where a term is 0 by convention, so that its slope may be infinite though it is not."""
+        raise NotImplementedError
+
+    cdef tuple second_derivatives(self, gradient, input, target, direction, bint for_target):
+        """The gradients of sum(direction * input's gradient): the input's and the target's."""
+        raise NotImplementedError
 
 
-cdef object widened(tensor, dtype):
-    if not tensor.is_floating_point():
-        return tensor
-    return tensor.to(torch.promote_types(tensor.dtype, dtype))
+cdef class Operands:
+    """A loss's input and target, as tensors and as arrays, for the length of the forward pass."""
+
+    cdef object input, target
+    cdef cnp.ndarray input_values, target_values
+
+    cdef object common_dtype(self):
+        """The dtype in which the kernels write results of the input's size."""
+        dtype, other = self.input.dtype, self.target.dtype
+        return dtype if other is dtype or not is_float(other) else torch.promote_types(dtype, other)
+
+    cdef int widen_input(self) except -1:
+        self.input = widened(self.input)
+        self.input_values = view(self.input)
+        return 0
 
 
-cdef object value_and_gradient(Loss loss, input, cnp.ndarray logits, cnp.ndarray targets):
-    # In float16 a mean's gradient would underflow before a loss scale is applied to it. And an
-    # unreduced loss has its input's dtype, unless the input is widened as autocast would.
-    dtype = input.dtype
-    if dtype is float16 or dtype is not loss.dtype and loss.reduction == "none":
-        logits = array_of(widened(input, float32))
-    return loss.value(logits, targets, True)
+cdef Operands read_operands(input, target):
+    """None unless the kernels can read both tensors, and the input holds floats."""
+    if is_intercepted(input):
+        return None
+    cdef Operands operands = Operands.__new__(Operands)
+    operands.input, operands.target = input, target
+    operands.input_values, operands.target_values = view(input), view(target)
+    if operands.input_values is None or operands.target_values is None:
+        return None
+    return operands if is_float(input.dtype) else None
 
 
-cdef object multiply(gradient, double factor, tuple operands):
+cdef bint is_constant(weight) except -1:
+    """Whether this is no weight, or one that the kernels can read and that needs no gradient."""
+    return weight is None or view(weight) is not None and not weight.requires_grad
+
+
+cdef object to_be_saved(tensor, bint pytorch_copies=False):
+    """The tensor, or a copy if PyTorch's own loss would save only something made from it.
+
+    In that case users are free to edit it before the backward pass, or make it in inference mode.
+    """
+    if tensor is None:
+        return None
+    dtype = tensor.dtype
+    return tensor.clone() if pytorch_copies or after_autocast(dtype) is not dtype else tensor
+
+
+cdef object chain(Loss loss, gradient, upstream, target):
+    """The saved gradient times the upstream one, in its own memory if nothing else will read it."""
+    cdef double factor = loss.factor
+    cdef cnp.ndarray values = None, multiplier = None
+    cdef tuple inputs = None
+    if is_grad_enabled():
+        loss.gradient_is_in_a_graph = True
+    elif not is_intercepted(upstream):
+        values, multiplier = view(gradient), view(upstream)
+    if values is not None and multiplier is not None:
+        if cnp.PyArray_NDIM(multiplier) == 0:
+            if cnp.PyArray_TYPE(multiplier) == cnp.NPY_FLOAT:
+                factor *= (<const float*>cnp.PyArray_DATA(multiplier))[0]
+            else:
+                factor *= upstream.item()
+            inputs = (values,) if isfinite(factor) else None
+        elif upstream.dtype is gradient.dtype:
+            inputs = values, view(loss.per_element(upstream, target))
+    if inputs is None:
+        return gradient * (loss.per_element(widened(upstream), target) * loss.factor)
+
+    if graph_is_retained() or loss.gradient_is_in_a_graph:
+        gradient = new_like(gradient)
+        out = view(gradient)
+    else:
+        gradient, out = gradient.detach(), values
+        if factor == 1 and len(inputs) == 1:
+            return gradient
     arguments = (
-        "product", (gradient,) + operands, _engine.ELEMENTWISE, gradient,
+        "product", inputs, _engine.ELEMENTWISE, out,
         False, 1.0, None, 0.0, None,  # keepdims, temperature, base, pseudocount, where
         factor,
     )
-    call_engine(run, arguments, gradient)
+    call_engine(run, arguments, values)
+    return gradient
 
 
-cdef object chain(Loss loss, gradient, upstream):
-    """The gradient times the upstream gradient, in its own memory where possible."""
-    cdef double factor = loss.factor
-    operand = None if is_intercepted(upstream) else array_of(upstream)
-    if operand is not None and cnp.PyArray_NDIM(operand) == 0:
-        if cnp.PyArray_TYPE(operand) == cnp.NPY_FLOAT:
-            factor *= (<const float*>cnp.PyArray_DATA(operand))[0]
-        else:
-            factor *= upstream.item()
-        if factor != 1:
-            multiply(gradient, factor, ())
-        return tensor_of(gradient)
-    result = tensor_of(gradient)
-    if operand is None or upstream.dtype is not result.dtype:
-        return result * (widened(loss.per_element(upstream), float32) * factor)
-    multiply(gradient, factor, (loss.per_element(operand),))
-    return result
+cdef object target_gradient(Loss loss, input, target, upstream):
+    """The target's gradient, with 0 wherever a vanishing term would make it infinite.
+
+    A target that is the softmax of masked logits then passes on the true gradient, not 0 * inf.
+    """
+    dtype = target.dtype
+    input, target = widened(input), widened(target)
+    slope = loss.target_slope(input, target)
+    upstream = loss.per_element(upstream, target)
+    lowest, highest = slope.detach().aminmax()
+    if max(-lowest.item(), highest.item()) < torch.finfo(dtype).max ** 0.5:  # NaN fails this too.
+        return slope * upstream
+    vanishing = loss.vanishing_terms(input, target)
+    gradient = (slope.masked_fill(vanishing & ~slope.isfinite(), 0) * upstream).to(dtype)
+    return gradient.masked_fill(vanishing & gradient.isinf(), 0)
 
 
-cdef tuple differentiate_in_pytorch(Loss loss, input, target, upstream, tuple needed):
-    with torch.enable_grad():
-        # Fresh aliases keep the two derivatives partial when one argument was made from the other.
-        input, target = input.view_as(input), target.view_as(target)
-        value = loss.in_pytorch(widened(input, loss.dtype), widened(target, loss.dtype))
-    wanted = [tensor for tensor, wants in zip((input, target), needed) if wants]
-    gradients = iter(torch.autograd.grad(value, wanted, upstream, create_graph=is_grad_enabled()))
-    return tuple([next(gradients) if wants else None for wants in needed])
+cdef object plus(first, second):
+    """The sum of two gradients, where None stands for 0."""
+    return second if first is None else first if second is None else first + second
 
 
 class FastinfoLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx, input, target, tuple call):
         cdef Loss loss
-        loss, logits, targets = call
-        ctx.loss, ctx.to_save = loss, (input, target)
-        if loss.weight is not None or loss.pos_weight is not None:
-            ctx.to_save += loss.weight, loss.pos_weight  # so that PyTorch notices a change to them
-        # Checkpointing and offloading save memory by hooks, which a kept gradient would defeat.
-        if input.requires_grad and saved_tensor_hooks(False) is None:
-            return tensor_of(value_and_gradient(loss, input, logits, targets), loss.dtype)
-        return tensor_of(loss.value(logits, targets, False), loss.dtype)
+        cdef Operands operands
+        loss, operands = call
+        cdef bint with_gradient = input.requires_grad
+        # In float16 a mean's gradient would underflow before a loss scale is applied to it. And a
+        # gradient can be multiplied in place only by an upstream gradient of its own dtype.
+        dtype = input.dtype
+        if with_gradient and (
+            dtype is float16 or dtype is not loss.dtype and loss.reduction == "none"
+        ):
+            operands.widen_input()
+        value, gradient = outputs = loss.from_kernels(operands, with_gradient)
+        ctx.loss = loss
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(
+            gradient, input if loss.needs_input else None, target if loss.needs_target else None,
+            loss.weight, loss.pos_weight,
+        )
+        loss.weight = loss.pos_weight = None  # Hooks may move or drop what is saved.
+        return outputs
 
     @staticmethod
-    def backward(ctx, upstream):
+    def backward(ctx, upstream, direction):
+        """`direction` is the hidden output's upstream gradient. Only a double backward has one."""
         cdef Loss loss = ctx.loss
-        cdef bint create_graph = is_grad_enabled()
-        cdef tuple needed = ctx.needs_input_grad
-        gradient, loss.gradient = loss.gradient, None
-        if gradient is not None and not create_graph and not needed[1]:
-            return chain(loss, gradient, upstream), None, None
-
-        input, target = ctx.saved_tensors[:2]
-        logits, targets = array_of(input), array_of(target)
-        if create_graph or is_intercepted(upstream) or logits is None or targets is None:
-            return differentiate_in_pytorch(loss, input, target, upstream, needed)
+        cdef bint wants_target = ctx.needs_input_grad[1]
+        gradient, input, target, loss.weight, loss.pos_weight = ctx.saved_tensors
         for_input = for_target = None
-        if needed[0]:
-            if gradient is None:
-                value_and_gradient(loss, input, logits, targets)
-                gradient, loss.gradient = loss.gradient, None
-            for_input = chain(loss, gradient, upstream)
-        if needed[1]:
-            input, target = widened(input, float32), widened(target, float32)
-            for_target = loss.target_gradient(input, target) * loss.per_element(upstream)
+        if direction is not None:
+            for_input, for_target = loss.second_derivatives(
+                gradient, input, target, widened(direction) / loss.factor, wants_target
+            )
+        if upstream is not None and wants_target:
+            for_target = plus(for_target, target_gradient(loss, input, target, upstream))
+        if upstream is not None and gradient is not None:
+            for_input = plus(for_input, chain(loss, gradient, upstream, target))
         return for_input, for_target, None
 
 
-cdef object record_loss = direct_apply(FastinfoLoss)
+cdef object record_loss = _internals.direct_apply(FastinfoLoss)
 
 
-cdef object evaluate(Loss loss, input, target, cnp.ndarray logits, cnp.ndarray targets):
-    """The loss of two tensors, given their arrays too, or None if the kernels refuse it.
+cdef object evaluate(Loss loss, Operands operands, bint copies_input, bint copies_target):
+    """The loss, or None if the kernels refuse it. The two flags are those of `to_be_saved`.
 
     What they refuse is PyTorch's to refuse in its own words or, like a negative weight, to accept.
     """
-    for weight in (loss.weight, loss.pos_weight):
-        if weight is not None and (array_of(weight) is None or weight.requires_grad):
-            return None
+    input, target = operands.input, operands.target
     try:
-        if (input.requires_grad or target.requires_grad) and is_grad_enabled():
-            return record_loss(input, target, (loss, logits, targets))
-        return tensor_of(loss.value(logits, targets, False), loss.dtype)
+        if not ((input.requires_grad or target.requires_grad) and records_graph()):
+            return loss.from_kernels(operands, False)[0]
+        loss.weight, loss.pos_weight = to_be_saved(loss.weight), to_be_saved(loss.pos_weight)
+        if loss.needs_input:
+            input = to_be_saved(input, copies_input)
+        if loss.needs_target:
+            target = to_be_saved(target, copies_target)
+        return record_loss(input, target, (loss, operands))[0]
     except (IndexError, TypeError, ValueError):
         return None

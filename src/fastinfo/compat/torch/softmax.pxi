@@ -10,30 +10,35 @@ cdef enum:
 cdef class Variant:
     """What differs between softmax and log_softmax."""
 
-    cdef str kernel, backward_kernel
-    cdef object pytorch_forward, pytorch_backward
+    cdef str name, kernel, backward_kernel
+    cdef object pytorch_forward
     cdef int64_t small  # elements
     cdef Limit confident  # PyTorch loses digits in a row that reaches this result
 
     def __init__(self, name, small, confident):
-        self.kernel, self.backward_kernel = name, f"{name}_backward"
+        self.name, self.kernel, self.backward_kernel = name, name, f"{name}_backward"
         self.pytorch_forward = getattr(torch, name)
-        self.pytorch_backward = getattr(torch, f"_{name}_backward_data")
         self.small, self.confident = small, Limit(confident)
 
 
 # PyTorch rounds a row's sum, so it knows the winner's 1 - p only to within epsilon. That costs 5
 # bits of log p at the second of these limits, and 10 bits of softmax's gradient at the first.
-cdef Variant SOFTMAX = Variant("softmax", 80_000, 1 - 2.0 ** -10)
-cdef Variant LOG_SOFTMAX = Variant("log_softmax", 50_000, -(2.0 ** -5))
+cdef Variant SOFTMAX = Variant("softmax", small=80_000, confident=1 - 2.0 ** -10)
+cdef Variant LOG_SOFTMAX = Variant("log_softmax", small=50_000, confident=-(2.0 ** -5))
 
 
 cdef object softmax_forward(Variant variant, input, cnp.ndarray logits, dim):
     # PyTorch's result is contiguous whatever the input's order, and callers go on to view it.
-    out = None
-    if not cnp.PyArray_IS_C_CONTIGUOUS(logits):
-        out = np.empty((<object>logits).shape, logits.dtype)
-    return tensor_of(call_engine(run, (variant.kernel, (logits,), dim, out), logits), input.dtype)
+    result = new_like(input, None, contiguous=True)
+    call_engine(run, (variant.kernel, (logits,), dim, view(result)), logits)
+    return result
+
+
+cdef object softmax_backward_in_pytorch(Variant variant, result, upstream, dim):
+    result, upstream = widened(result), widened(upstream)
+    if variant is SOFTMAX:
+        return result * (upstream - (result * upstream).sum(dim, keepdim=True))
+    return upstream - result.exp() * upstream.sum(dim, keepdim=True)
 
 
 class FastinfoSoftmax(torch.autograd.Function):
@@ -43,7 +48,8 @@ class FastinfoSoftmax(torch.autograd.Function):
     def forward(ctx, input, tuple call):
         variant, logits, dim = call
         result = softmax_forward(variant, input, logits, dim)
-        ctx.call, ctx.to_save = (variant, dim), (result,)  # save_for_backward, less a Python call
+        ctx.call = variant, dim
+        ctx.save_for_backward(result)
         return result
 
     @staticmethod
@@ -52,42 +58,54 @@ class FastinfoSoftmax(torch.autograd.Function):
         variant, dim = ctx.call
         result, = ctx.saved_tensors
         if not is_grad_enabled() and not is_intercepted(upstream):
-            values, gradient = array_of(result), array_of(upstream)
-            if values is not None and gradient is not None:
-                arguments = variant.backward_kernel, (values, gradient), dim
-                return tensor_of(call_engine(run, arguments, values)), None
-        return variant.pytorch_backward(upstream, result, dim, result.dtype), None
+            operands = view(result), view(upstream)
+            if operands[0] is not None and operands[1] is not None:
+                gradient = new_like(result)
+                arguments = variant.backward_kernel, operands, dim, view(gradient)
+                call_engine(run, arguments, operands[0])
+                return gradient, None
+        return softmax_backward_in_pytorch(variant, result, upstream, dim), None
 
 
-cdef object record_softmax = direct_apply(FastinfoSoftmax)
+cdef object record_softmax = _internals.direct_apply(FastinfoSoftmax)
 
 
 cdef bint is_small(Variant variant, tensor) except -1:
     cdef DLTensor source
     cdef int64_t size = 1
-    if in_func_transform() or not describe(tensor, &source) or source.ndim == 0:
+    if is_unsupported() or in_func_transform() or not describe(tensor, &source) or source.ndim == 0:
         return False
     for axis in range(source.ndim):
         size *= source.shape[axis]
     return size <= (SMALL_IF_NARROW if source.shape[source.ndim - 1] < NARROW else variant.small)
 
 
+cdef object implicit_dim(Variant variant, int ndim, stacklevel):
+    """PyTorch's choice for `dim=None`, with its warning word for word, so that filters match."""
+    warnings.warn(
+        f"Implicit dimension choice for {variant.name} has been deprecated. "
+        "Change the call to include dim=X as an argument.",
+        stacklevel=stacklevel - 1,  # PyTorch warns from one Python frame further down.
+    )
+    return 0 if ndim in (1, 3) else 1
+
+
 cdef object normalise(Variant variant, input, dim, stacklevel, dtype):
     if dtype is not None:
-        if not is_float(dtype) or is_intercepted(input) or array_of(input) is None:
+        if not is_float(dtype) or is_intercepted(input) or view(input) is None:
             return None
         input = input.to(dtype)
-    cdef bint needs_graph = is_plain(input) and input.requires_grad and is_grad_enabled()
+    cdef bint needs_graph = is_plain(input) and input.requires_grad and records_graph()
     if needs_graph and type(dim) is int and is_small(variant, input):
         result = variant.pytorch_forward(input, dim)
         if all_below(result, variant.confident):
             return result
-    logits = None if is_intercepted(input) else array_of(input)
+    logits = None if is_intercepted(input) else view(input)
     if logits is None or not is_float(input.dtype):
         return None
     cdef int ndim = cnp.PyArray_NDIM(logits)
     if dim is None and ndim > 0:
-        dim = functional._get_softmax_dim(variant.kernel, ndim, stacklevel)
+        dim = implicit_dim(variant, ndim, stacklevel)
     if not (type(dim) is int or isinstance(dim, np.integer)) or not -ndim <= dim < ndim:
         return None
     if needs_graph:

@@ -51,13 +51,11 @@ cdef struct DLExchangeTable:
     int (*export_borrowed)(PyObject* tensor, DLTensor* description) noexcept
     void* current_stream
 
-if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
-    raise ImportError(f"PyTorch {torch.__version__} is too old for fastinfo.compat.torch: use 2.13")
-cdef const DLExchangeTable* table = <DLExchangeTable*>PyCapsule_GetPointer(
-    torch.Tensor.__dlpack_c_exchange_api__, "dlpack_exchange_api"
-)
-if table.major_version != 1:
-    raise ImportError(f"fastinfo speaks DLPack 1, but PyTorch speaks DLPack {table.major_version}")
+cdef const DLExchangeTable* table = NULL
+if _internals.dlpack_table is not None:
+    table = <DLExchangeTable*>PyCapsule_GetPointer(_internals.dlpack_table, "dlpack_exchange_api")
+    if table.major_version != 1:
+        missing_names.append("version 1 of DLPack")
 
 cdef dict DTYPES = {  # by 256 * kind + bits
     256 * kind + 8 * np.dtype(dtype).itemsize: np.dtype(dtype)
@@ -75,7 +73,7 @@ cdef inline bint is_plain(tensor) noexcept:
 
 cdef bint describe(tensor, DLTensor* description) except -1:
     """Fill in the description if this is an ordinary CPU tensor that has elements in memory."""
-    if not is_plain(tensor):
+    if not is_plain(tensor) or missing_names:
         return False
     if table.export_borrowed(<PyObject*>tensor, description) != 0:  # sparse, nested and the like
         PyErr_Clear()
@@ -86,8 +84,11 @@ cdef bint describe(tensor, DLTensor* description) except -1:
     return description.device_type == CPU and description.data != NULL
 
 
-cdef cnp.ndarray array_of(tensor):
-    """A read-only view of the tensor's values, or None if the kernels cannot read them."""
+cpdef cnp.ndarray view(tensor):
+    """An array that shares the tensor's memory, or None if the kernels cannot read it.
+
+    The array must not outlive the call that it is made for, as the tensor may be resized.
+    """
     cdef DLTensor source
     cdef cnp.npy_intp[MAX_DIMS] shape, strides
     if not describe(tensor, &source) or is_negated_view(tensor):
@@ -100,7 +101,7 @@ cdef cnp.ndarray array_of(tensor):
     Py_INCREF(dtype)
     array = PyArray_NewFromDescr(
         cnp.ndarray, <cnp.dtype>dtype, source.ndim, shape, strides,
-        source.data + source.byte_offset, 0, NULL,
+        source.data + source.byte_offset, cnp.NPY_ARRAY_WRITEABLE, NULL,
     )
     cnp.set_array_base(array, tensor)
     return array
@@ -113,7 +114,11 @@ cdef void release(DLManagedTensor* managed) noexcept nogil:
     free(managed)
 
 
-cdef object share(cnp.ndarray array):
+cpdef object tensor_view(cnp.ndarray array):
+    """A tensor that shares the memory of an array of floats, whose strides are not negative.
+
+    Its storage cannot be resized, so it is never given to the user.
+    """
     cdef int ndim = cnp.PyArray_NDIM(array), itemsize = cnp.PyArray_ITEMSIZE(array)
     cdef bint is_bfloat = itemsize == 2 and cnp.PyArray_TYPE(array) != cnp.NPY_FLOAT16
     cdef int kind = BFLOAT if is_bfloat else FLOAT
@@ -137,13 +142,3 @@ cdef object share(cnp.ndarray array):
     tensor = <object>created
     Py_DECREF(tensor)  # the table gave us a reference of our own
     return tensor
-
-
-cdef object tensor_of(values, dtype=None):
-    """A result, array or scalar, as a tensor. It is copied only to change its dtype."""
-    if isinstance(values, float) and dtype is float32:  # the usual loss, made without a copy
-        array = cnp.PyArray_EMPTY(0, NULL, cnp.NPY_FLOAT, 0)
-        (<float*>cnp.PyArray_DATA(array))[0] = <float><double>values
-        return share(array)
-    tensor = share(values if cnp.PyArray_CheckExact(values) else np.asarray(values))
-    return tensor if dtype is None or tensor.dtype is dtype else tensor.to(dtype)
