@@ -185,7 +185,7 @@ def test_what_runs_before_each_call_is_not_timed():
 def test_with_a_cold_allocator_fastinfo_gives_up_its_blocks_before_every_call(monkeypatch):
     softmax, order = fastinfo.softmax, []
     monkeypatch.setattr(fastinfo, "softmax", lambda x: order.append("b") or softmax(x))
-    monkeypatch.setattr(fastinfo, "release_memory", lambda: order.append("a"), raising=False)
+    monkeypatch.setattr("fastinfo.bench.peers.ours.release_memory", lambda: order.append("a"))
     race([SOFTMAX], allocator="cold")
     assert "ab" in "".join(order)
     assert "bb" not in "".join(order)
@@ -196,6 +196,14 @@ def test_jax_also_runs_with_wide_vectors_where_the_cpu_has_them(monkeypatch):
     monkeypatch.setattr(with_jax, "supported_isas", lambda: ["avx512"])
     (cell,) = race([SOFTMAX], with_jax.Jax)
     assert [(e.recipe, e.problem) for e in cell.entries[1:]] == [("", None), ("512-bit", None)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
+def test_peak_memory_counts_a_result_that_could_have_reused_a_block():
+    logits = np.ones((5, 1 << 20), np.float32)
+    fastinfo.softmax(logits)
+    _, peak = memory.call_with_peak_memory(lambda: fastinfo.softmax(logits))
+    assert peak > 0.8 * logits.nbytes
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")

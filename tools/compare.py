@@ -154,7 +154,7 @@ def tables(cells: list[Cell]) -> list[Table]:
 
 
 def compare(settings: argparse.Namespace) -> None:
-    cases = options.chosen_cases(settings, None)
+    cases = options.made_up_cases(settings)
     settings.seconds = options.chosen_seconds(settings)
     fastinfo.set_num_threads(settings.threads)
     base = Version(built_tree(settings.base, settings.isa), settings.threads)
@@ -187,7 +187,6 @@ def main() -> None:
     add("--seconds", type=float, default=0.08, metavar="S", help="per cell (default: 0.08)")
     add("--json", type=Path, metavar="FILE", help="save the results, for fastinfo-bench --load")
     add("--markdown", action="store_true")
-    parser.set_defaults(npy=None, data=None, mine=None, quick=False)
     settings = parser.parse_args()
     variables = environment.fair_environment(settings.threads) | {"FASTINFO_ISA": settings.isa}
     environment.restart_with(variables)

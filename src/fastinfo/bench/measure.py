@@ -2,9 +2,11 @@
 
 import contextlib
 import math
+import os
 import time
 import timeit
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from fastinfo.bench.results import Timing
@@ -18,6 +20,7 @@ _LONGEST_PREPARED_BATCH = 8  # calls; what runs before each may take far longer 
 _FAR_BEHIND = 2.0  # times the fastest rival
 _CPU_CLOCK_TICK = 0.011  # other threads' CPU time can be one scheduler tick late
 _LONGEST_SPIN = 1.0
+_THREADS = Path("/proc/self/task")
 
 
 class Stopwatch:
@@ -43,9 +46,11 @@ class Stopwatch:
         self._calls = 0
         self._in_calls = self._wall = self._cpu = 0.0
         self.best = math.inf
+        self.has_run_undisturbed = False
 
     def take_turn(self, seconds: float) -> None:
         with self._setting():
+            system_start = os.times().system
             start, cpu_start = time.perf_counter(), time.process_time()
             while True:
                 if not self._time_batch():
@@ -56,6 +61,9 @@ class Stopwatch:
                 # clocks must agree. A call that sleeps uses no CPU time, hence the second test.
                 if min(wall, cpu) >= seconds or wall >= 20 * seconds:
                     break
+        # Time in the system means that an allocator was still getting its pages, and time off the
+        # CPU that another process had it.
+        self.has_run_undisturbed |= cpu - (os.times().system - system_start) > 0.9 * wall
         self._wall += wall
         self._cpu += cpu
 
@@ -95,7 +103,9 @@ def interleave(
         cutoff = _FAR_BEHIND * min((s.best for s in stopwatches if s.is_rival), default=math.inf)
         if completed == 1:
             cutoff = max(cutoff, seconds / rounds)
-        stopwatches = [s for s in stopwatches if not s.is_rival or s.best <= cutoff]
+        stopwatches = [
+            s for s in stopwatches if not (s.is_rival and s.has_run_undisturbed and s.best > cutoff)
+        ]
 
 
 def time_calls(
@@ -110,8 +120,17 @@ def time_calls(
 def wait_for_idle_threads() -> None:
     """Wait until the last contender's workers have stopped spinning."""
     deadline = time.perf_counter() + _LONGEST_SPIN
-    while time.perf_counter() < deadline:
+    while _other_threads_are_busy() and time.perf_counter() < deadline:
+        time.sleep(1e-3)
+
+
+def _other_threads_are_busy() -> bool:
+    if not _THREADS.exists():  # without Linux's list of threads, watch the CPU clock for a while
         cpu_start = time.process_time()
         time.sleep(_CPU_CLOCK_TICK)
-        if time.process_time() - cpu_start < 0.1 * _CPU_CLOCK_TICK:
-            return
+        return time.process_time() - cpu_start > 0.1 * _CPU_CLOCK_TICK
+    running = 0
+    for thread in _THREADS.iterdir():
+        with contextlib.suppress(OSError):  # the thread may have ended
+            running += (thread / "stat").read_bytes().rpartition(b") ")[2].startswith(b"R")
+    return running > 1

@@ -4,7 +4,7 @@ import ctypes
 from pathlib import Path
 from typing import Any
 
-import fastinfo
+from fastinfo._runtime import release_memory
 from fastinfo.bench.measure import Call
 
 
@@ -19,7 +19,7 @@ def call_with_peak_memory(call: Call) -> tuple[Any, int | None]:
         if trim is None:
             return call(), None
         # Freed memory that is still resident would hide as much of the call's own.
-        getattr(fastinfo, "release_memory", int)()
+        release_memory()
         trim(0)
         reset_peak.write(b"5")
     before = _peak_resident_bytes()

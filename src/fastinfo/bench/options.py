@@ -127,7 +127,12 @@ def chosen_cases(options: argparse.Namespace, file_values: np.ndarray | None) ->
         raise ValueError("the file supplies the shape and the values: drop --shapes and --patterns")
     if options.mine:
         options.functions = [_function_raced_by_mine(options)]
-    selected = _cases_of_npz(options) if options.data else _made_up_cases(options, file_values)
+    if options.quick and not options.data and not options.npy:
+        options.shapes, options.dtypes = options.shapes or ["quick"], options.dtypes or ["float32"]
+    return _cases_of_npz(options) if options.data else made_up_cases(options, file_values)
+
+
+def _within_limit(selected: list[Case]) -> list[Case]:
     for case in selected:
         if case.elements > cases.MOST_ELEMENTS:
             raise ValueError(f"{case} has more than the limit of {cases.MOST_ELEMENTS:,} elements")
@@ -143,11 +148,11 @@ def _function_raced_by_mine(options: argparse.Namespace) -> str:
     return names[0]
 
 
-def _made_up_cases(options: argparse.Namespace, file_values: np.ndarray | None) -> list[Case]:
+def made_up_cases(options: argparse.Namespace, file_values: np.ndarray | None = None) -> list[Case]:
+    """The cases that `add_case_options` chooses, with `file_values` as the first array if given."""
     names = chosen_names(options)
     if file_values is None:
-        shapes = options.shapes or ["quick" if options.quick else "grid"]
-        dtypes = ["float32"] if options.quick else ["float32", "float64"]
+        shapes, dtypes = options.shapes or ["grid"], ["float32", "float64"]
         patterns, layout = names["patterns"] or ["plain"], "contiguous"
     else:
         shapes = ["x".join(map(str, file_values.shape))]
@@ -167,7 +172,7 @@ def _made_up_cases(options: argparse.Namespace, file_values: np.ndarray | None) 
         raise ValueError(
             f"none of these shapes and patterns applies to {', '.join(left_out) or 'any function'}"
         )
-    return selected
+    return _within_limit(selected)
 
 
 def _cases_of_npz(options: argparse.Namespace) -> list[Case]:
@@ -187,7 +192,7 @@ def _cases_of_npz(options: argparse.Namespace) -> list[Case]:
         raise ValueError(f"{options.data}: {error}") from None
     if unused := user_files.unused_arrays(selected, arrays):
         print(f"No chosen function takes {', '.join(map(repr, unused))}.", file=sys.stderr)
-    return selected
+    return _within_limit(selected)
 
 
 def filtered(results: Results, options: argparse.Namespace) -> Results:

@@ -1,14 +1,16 @@
 """The chart: time an element against row length, a panel a function and a line a library."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from fastinfo.bench.peers import PEERS
 from fastinfo.bench.report import describe_run, group, in_table_order
@@ -18,11 +20,12 @@ _LIMIT = "memory limit (moving the data only)"
 # Paul Tol's "muted" colours, which stay distinct under colour blindness.
 _COLOURS = ("#332288", "#88ccee", "#cc6677", "#882255", "#117733", "#ddaa33", "#44aa99", "#999933")
 _MARKERS = "s^DvPX<>p"
-_FIXED_STYLES = {
+_FIXED_STYLES: dict[str, dict[str, Any]] = {
     OURS: {"color": "black", "marker": "o", "linewidth": 2.4, "zorder": 3},
     MINE: {"color": "#ee3377", "marker": "*", "linewidth": 2.4, "zorder": 3},
     _LIMIT: {"color": "0.45", "marker": "_", "linestyle": "--"},
 }
+_FEWEST_POINTS = 3
 _SIZE_SPREAD = 4  # arrays within this factor in size differ little in call overhead or caching
 
 
@@ -41,11 +44,11 @@ def draw(results: Results, cells: list[Cell]) -> Figure:
     figure = Figure(figsize=(max(3.7 * columns, 8), 1.6 + 2.9 * rows), layout="constrained")
     libraries = list(dict.fromkeys(e.library for cell in cells for e in cell.entries if e.timing))
 
-    lines = {}
+    lines: dict[Any, Line2D] = {}
     for index, (title, members) in enumerate(panels.items()):
         axes = figure.add_subplot(rows, columns, index + 1)
         _draw_panel(axes, title, members, libraries)
-        lines |= {line.get_label(): line for line in axes.lines if line.get_linestyle() != "None"}
+        lines |= {line.get_label(): line for line in axes.lines}
         if index % columns == 0:
             axes.set_ylabel("ns an element (lower is faster)")
         if index >= len(panels) - columns:
@@ -73,9 +76,13 @@ def _draw_panel(axes: Axes, title: str, cells: list[Cell], libraries: list[str])
         if points:
             axes.plot(*zip(*points, strict=True), label=name, markersize=4, **_style(name))
 
-    sizes = sorted({f"{cell.elements:,}" for cell in joined}, key=lambda text: (len(text), text))
-    span = sizes[0] if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"
-    axes.set_title(f"{title}\narrays of {span} elements", fontsize=10)
+    sizes = [cell.elements for cell in joined]
+    span = " to ".join(dict.fromkeys(map(_two_digits, (min(sizes), max(sizes)))))
+    left_out = f" ({len(joined)} of {len(cells)} shapes)" if len(joined) < len(cells) else ""
+    axes.set_title(title, fontweight="bold", fontsize=10, pad=15)
+    axes.text(
+        0.5, 1.02, f"{span} elements{left_out}", size=8, ha="center", transform=axes.transAxes
+    )
     axes.set(xscale="log", yscale="log")
     axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
     axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
@@ -83,28 +90,36 @@ def _draw_panel(axes: Axes, title: str, cells: list[Cell], libraries: list[str])
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_minor_formatter(ticker.NullFormatter())
     if len(joined) <= 4:
-        lengths = [_row_length(cell) for cell in joined]
-        axes.set_xticks(lengths, [f"{length:,}" for length in lengths])
+        labels = [f"{_row_length(cell):,}\n{cell.data.shape_text}" for cell in joined]
+        axes.set_xticks([_row_length(cell) for cell in joined], labels, fontsize=8)
     axes.grid(color="0.9")
     axes.spines[["top", "right"]].set_visible(False)
 
 
 def _comparable(cells: Sequence[Cell]) -> list[Cell]:
-    """The most cells that differ in row length and little else, shortest rows first.
+    """One cell for each row length, shortest first, and of about one size if enough are.
 
     A line through tiny, cached and huge arrays would show their sizes, not their rows' lengths.
     """
 
+    def one_a_length(members: Iterable[Cell]) -> list[Cell]:
+        by_length = {_row_length(cell): cell for cell in sorted(members, key=lambda c: c.elements)}
+        return [by_length[length] for length in sorted(by_length)]
+
     def like(smallest: Cell) -> list[Cell]:
-        by_length = {
-            _row_length(cell): cell
+        return one_a_length(
+            cell
             for cell in cells
             if cell.data.axis == smallest.data.axis
             and 1 <= cell.elements / smallest.elements <= _SIZE_SPREAD
-        }
-        return [by_length[length] for length in sorted(by_length)]
+        )
 
-    return max(map(like, cells), key=lambda members: (len(members), members[0].elements))
+    alike = max(map(like, cells), key=len)
+    return alike if len(alike) >= _FEWEST_POINTS else one_a_length(cells)
+
+
+def _two_digits(count: int) -> str:
+    return f"{round(count, 2 - len(str(count))):,}"
 
 
 def _row_length(cell: Cell) -> int:
@@ -116,7 +131,7 @@ def _best_seconds(library: str, cell: Cell) -> float | None:
     return entry.seconds if entry else None
 
 
-def _style(name: str) -> dict:
+def _style(name: str) -> dict[str, Any]:
     """A library looks the same in every chart."""
     if name in _FIXED_STYLES:
         return _FIXED_STYLES[name]

@@ -45,7 +45,7 @@ def load_npz(path: Path) -> dict[str, np.ndarray]:
     """Every array in the file, by its name."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            for member in archive.zip.infolist():
+            for member in zipfile.ZipFile(file).infolist():
                 if member.file_size > 8 * MOST_ELEMENTS + 4096:  # float64, and room for a header
                     raise ValueError(f"{member.filename} has over {MOST_ELEMENTS:,} elements")
             return {name: np.asarray(archive[name]) for name in archive.files}

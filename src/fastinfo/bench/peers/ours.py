@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import fastinfo
+from fastinfo._runtime import release_memory
 from fastinfo.bench.cases import FUNCTIONS
 from fastinfo.bench.peers.base import Call, Peer, Recipe
 from fastinfo.bench.results import OURS
@@ -30,7 +31,7 @@ class Fastinfo(Peer):
             return call
 
         def call_without_reuse() -> Any:
-            fastinfo.release_memory()
+            release_memory()
             return call()
 
         return call_without_reuse

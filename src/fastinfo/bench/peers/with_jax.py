@@ -13,6 +13,8 @@ from fastinfo.bench.cases import DTYPES
 from fastinfo.bench.peers.base import Array, Call, Recipe
 from fastinfo.bench.peers.formulas import ArrayLibrary
 
+_WIDE_VECTORS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+
 
 class _WithWideVectors(partial[Any]):
     """Marks a recipe to be compiled for 512-bit vectors, which XLA avoids unless it is asked."""
@@ -49,7 +51,7 @@ class Jax(ArrayLibrary):
 
     def prepare(self, recipe: Recipe, arrays: Sequence[np.ndarray], options: dict) -> Call:
         on_device = jax.block_until_ready([jnp.array(array) for array in arrays])
-        flags = {"xla_cpu_prefer_vector_width": 512} if type(recipe) is _WithWideVectors else None
+        flags = _WIDE_VECTORS if type(recipe) is _WithWideVectors else None
         compiled = jax.jit(partial(recipe, **options)).lower(*on_device).compile(flags)
 
         def call() -> Array:
