@@ -250,7 +250,7 @@ CASES = [
         "token_stats-reference",
         LABELLED,
         (ROW, ROW, INDEX, ROW),
-        {"reference": Draw.logits, "base": 2},
+        {"reference": Draw.logits, "base": 2, "temperature": 0.7},
         **ONE,
     ),
     Case("mutual_information", COUNTS, (ROW,), min_dims=2, **NO_AXIS),

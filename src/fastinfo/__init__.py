@@ -15,6 +15,7 @@ from fastinfo._pairwise import *
 from fastinfo._pointwise_losses import *
 from fastinfo._runtime import __version__ as __version__
 from fastinfo._runtime import get_num_threads as get_num_threads
+from fastinfo._runtime import release_memory as release_memory
 from fastinfo._runtime import set_num_threads as set_num_threads
 from fastinfo._runtime import show_config as show_config
 from fastinfo._softmax import *

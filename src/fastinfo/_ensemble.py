@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fastinfo._docs import documented
-from fastinfo._engine import run_on_stack
+from fastinfo._engine import kernels, run_on_stack
 from fastinfo._types import ArrayLike, Result
 
 __all__ = ["EnsembleUncertainty", "ensemble_uncertainty"]
@@ -51,6 +51,8 @@ def ensemble_uncertainty(
     >>> print(ensemble_uncertainty([[0.0, -900.0], [-900.0, 0.0]], base=2).disagreement.round(4))
     1.0
     """
-    return EnsembleUncertainty._make(
-        run_on_stack("ensemble_uncertainty", logits, member_axis, axis, keepdims, base)
-    )
+    terms = run_on_stack(
+        kernels.ensemble_uncertainty, logits, member_axis, axis, names=("logits",), base=base,
+        keepdims=keepdims,
+    )  # fmt: skip
+    return EnsembleUncertainty._make(terms)

@@ -1,11 +1,12 @@
 """A pointwise loss's `_and_grad` twin, which has the same arguments and the same checks."""
 
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any, ParamSpec
 
+from fastinfo import _dispatch  # noqa: F401 (it loads the kernels)
 from fastinfo._docs import docstring_of, documented, sections_of
-from fastinfo._engine import pointwise_loss
+from fastinfo._engine import kernels
 from fastinfo._types import Array, Result
 
 _Arguments = ParamSpec("_Arguments")
@@ -27,7 +28,7 @@ def gradient_twin(loss: Callable[_Arguments, Result]) -> Callable[_Arguments, tu
     name, first = original.__name__, original.__code__.co_varnames[0]
     twin_name = f"{name}_and_grad"
     code = original.__code__.replace(co_name=twin_name, co_qualname=twin_name)
-    other_kernel = {"pointwise_loss": lambda n, *rest: pointwise_loss(n + "_and_grad", *rest)}
+    other_kernel = {"kernels": SimpleNamespace(**{name: getattr(kernels, twin_name)})}
     twin = FunctionType(code, original.__globals__ | other_kernel, None, original.__defaults__)
     twin.__kwdefaults__ = original.__kwdefaults__
     twin.__annotations__ = original.__annotations__ | {"return": tuple[Result, Array]}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastinfo._docs import documented
-from fastinfo._engine import row_statistics, run
+from fastinfo._engine import kernels, run
 from fastinfo._losses import cross_entropy, require_same_shape
 from fastinfo._types import ArrayLike, Axis, Indices, MaybeNone, Result
 
@@ -45,7 +45,10 @@ def entropy_from_logits(
     >>> print(entropy_from_logits([5.0, 5.0, -np.inf], base=2))
     1.0
     """
-    return run("entropy_from_logits", (x,), axis, None, keepdims, temperature, base)
+    return run(
+        kernels.entropy_from_logits, (x,), axis, temperature=temperature, base=base,
+        keepdims=keepdims,
+    )  # fmt: skip
 
 
 @documented(like=entropy_from_logits)
@@ -75,7 +78,10 @@ def kl_from_logits(
     >>> print(f"{kl_from_logits([0.0, 0.0], [0.0, 1e-9]):.4g}")
     1.25e-19
     """
-    return run("kl_from_logits", (q_logits, p_logits), axis, None, keepdims, temperature, base)
+    return run(
+        kernels.kl_from_logits, (q_logits, p_logits), axis, names=("q_logits", "p_logits"),
+        temperature=temperature, base=base, keepdims=keepdims,
+    )  # fmt: skip
 
 
 @documented(like=kl_from_logits)
@@ -97,7 +103,10 @@ def js_from_logits(
     >>> print(f"{js_from_logits([0.0, -900.0], [-900.0, 0.0], base=2):.4f}")
     1.0000
     """
-    return run("js_from_logits", (p_logits, q_logits), axis, None, keepdims, temperature, base)
+    return run(
+        kernels.js_from_logits, (p_logits, q_logits), axis, names=("p_logits", "q_logits"),
+        temperature=temperature, base=base, keepdims=keepdims,
+    )  # fmt: skip
 
 
 @documented()
@@ -149,11 +158,12 @@ def token_stats(
     reference: ArrayLike | None = None,
     axis: int = -1,
     ignore_index: int = -100,
+    temperature: float = 1.0,
     base: float | None = None,
 ) -> TokenStats:
     """log p[target], H(p), argmax p and KL(reference ‖ p) at each position, from one pass.
 
-    Here p = softmax(logits).
+    Here p = softmax(logits / T), and the reference is tempered likewise.
 
     Parameters
     ----------
@@ -171,11 +181,14 @@ def token_stats(
     >>> token_stats([[0.0, 1.0], [3.0, 3.0]], [-100, 1], base=2)
     TokenStats(log_prob=array([ 0., -1.]), entropy=array([0., 1.]), argmax=array([-1,  0]), kl=None)
     """
-    if reference is None:
-        found = row_statistics("token_stats", (logits,), target, axis, ignore_index, base)
-        return TokenStats(found[0], found[1], found[2], None)
-    require_same_shape(logits, reference, "reference")
-    log_prob, entropy, kl, argmax = row_statistics(
-        "token_stats_and_kl", (logits, reference), target, axis, ignore_index, base
-    )
-    return TokenStats(log_prob, entropy, argmax, kl)
+    if target is None:  # the engine would take this for a kernel that needs no labels
+        raise TypeError("target must hold labels, not be None")
+    if reference is not None:
+        require_same_shape(logits, reference, names=("logits", "reference"))
+    found = run(
+        kernels.token_stats if reference is None else kernels.token_stats_and_kl,
+        (logits,) if reference is None else (logits, reference),
+        axis, names=("logits", "reference"), labels=target, ignore_index=ignore_index,
+        temperature=temperature, base=base, ends_with_index=True,
+    )  # fmt: skip
+    return TokenStats(found[0], found[1], found[-1], None if reference is None else found[2])

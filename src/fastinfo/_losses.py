@@ -1,10 +1,8 @@
 """Losses over a class axis, from logits."""
 
-import math
-
 from fastinfo._arrays import as_array
 from fastinfo._docs import documented
-from fastinfo._engine import row_loss
+from fastinfo._engine import kernels, row_loss
 from fastinfo._types import Array, ArrayLike, Axis, Out, Reduction, Result
 
 __all__ = [
@@ -60,8 +58,9 @@ def cross_entropy(
     array([0.69314718, 0.        ])
     """
     return row_loss(
-        "cross_entropy", logits, target, axis, reduction, sample_weight, temperature, None,
-        weight, ignore_index, label_smoothing,
+        kernels.cross_entropy, logits, target, axis, reduction, weight=weight,
+        sample_weight=sample_weight, ignore_index=ignore_index, label_smoothing=label_smoothing,
+        temperature=temperature, checks_target=True,
     )  # fmt: skip
 
 
@@ -97,15 +96,10 @@ def cross_entropy_and_grad(
     array([[ 0.5, -0.5]])
     """
     return row_loss(
-        "cross_entropy_and_grad", logits, target, axis, reduction, sample_weight, temperature, out,
-        weight, ignore_index, label_smoothing,
+        kernels.cross_entropy_and_grad, logits, target, axis, reduction, weight=weight,
+        sample_weight=sample_weight, ignore_index=ignore_index, label_smoothing=label_smoothing,
+        temperature=temperature, out=out, checks_target=True,
     )  # fmt: skip
-
-
-def checked_hess_scale(hess_scale: float) -> float:
-    if not 0 < hess_scale < math.inf:
-        raise ValueError(f"hess_scale must be positive and finite, not {hess_scale}")
-    return hess_scale
 
 
 @documented(like=cross_entropy)
@@ -139,15 +133,15 @@ def cross_entropy_grad_hess(
     (array([ 0.5, -0.5]), array([0.5, 0.5]))
     """
     return row_loss(
-        "cross_entropy_grad_hess", logits, target, axis, "none", sample_weight, 1.0, out,
-        None, ignore_index, 0.0, checked_hess_scale(hess_scale),
+        kernels.cross_entropy_grad_hess, logits, target, axis, "none", sample_weight=sample_weight,
+        ignore_index=ignore_index, hess_scale=hess_scale, out=out, checks_target=True,
     )  # fmt: skip
 
 
-def require_same_shape(first: ArrayLike, second: ArrayLike, name: str) -> None:
-    shape, other = as_array(first).shape, as_array(second).shape
+def require_same_shape(first: ArrayLike, second: ArrayLike, names: tuple[str, str]) -> None:
+    shape, other = as_array(first, names[0]).shape, as_array(second, names[1]).shape
     if shape != other:
-        raise ValueError(f"{name} must have the shape {shape}, not {other}")
+        raise ValueError(f"{names[1]} must have the shape {shape} of {names[0]}, not {other}")
 
 
 @documented(like=cross_entropy)
@@ -176,8 +170,11 @@ def distillation_loss(
     >>> print(distillation_loss([[1.0, 2.0]], [[11.0, 12.0]], temperature=2.0))
     0.0
     """
-    require_same_shape(student, teacher, "teacher")
-    return row_loss("distillation", student, teacher, axis, reduction, sample_weight, temperature)
+    require_same_shape(student, teacher, names=("student", "teacher"))
+    return row_loss(
+        kernels.distillation, student, teacher, axis, reduction, names=("student", "teacher"),
+        temperature=temperature, sample_weight=sample_weight,
+    )  # fmt: skip
 
 
 @documented(like=distillation_loss)
@@ -208,7 +205,8 @@ def distillation_loss_and_grad(
     >>> grad
     array([-0.5,  0.5])
     """
-    require_same_shape(student, teacher, "teacher")
+    require_same_shape(student, teacher, names=("student", "teacher"))
     return row_loss(
-        "distillation_and_grad", student, teacher, axis, reduction, sample_weight, temperature, out
-    )
+        kernels.distillation_and_grad, student, teacher, axis, reduction,
+        names=("student", "teacher"), temperature=temperature, sample_weight=sample_weight, out=out,
+    )  # fmt: skip

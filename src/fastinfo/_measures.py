@@ -1,8 +1,7 @@
 """Information measures of probabilities or counts."""
 
-from fastinfo._arrays import negative_probability
 from fastinfo._docs import documented
-from fastinfo._engine import ELEMENTWISE, has_negative, run
+from fastinfo._engine import ELEMENTWISE, kernels, run
 from fastinfo._types import ArrayLike, Axis, Out, Result
 
 __all__ = ["cross_entropy_from_probs", "entropy", "js_divergence", "kl_divergence", "surprisal"]
@@ -27,9 +26,10 @@ def surprisal(p: ArrayLike, *, base: float | None = None, out: Out = None) -> Re
     >>> surprisal([1.0, 0.25, 0.0], base=2)
     array([ 0.,  2., inf])
     """
-    if out is not None and has_negative(p):  # the kernel would notice only after writing
-        raise negative_probability("surprisal")
-    return run("surprisal", (p,), ELEMENTWISE, out, False, 1.0, base)
+    return run(
+        kernels.surprisal, (p,), ELEMENTWISE, names=("p",), base=base, out=out,
+        refuses_negative=True,
+    )  # fmt: skip
 
 
 @documented()
@@ -60,7 +60,10 @@ def entropy(
     >>> print(entropy([7, 7], base=2))
     1.0
     """
-    return run("entropy", (p,), axis, None, keepdims, 1.0, base, pseudocount)
+    return run(
+        kernels.entropy, (p,), axis, names=("p",), base=base, pseudocount=pseudocount,
+        keepdims=keepdims,
+    )  # fmt: skip
 
 
 @documented(like=entropy)
@@ -88,7 +91,10 @@ def kl_divergence(
     >>> print(f"{kl_divergence([1, 0], [1, 3], base=2):.4f}")
     2.0000
     """
-    return run("kl_divergence", (p, q), axis, None, keepdims, 1.0, base, pseudocount)
+    return run(
+        kernels.kl_divergence, (p, q), axis, names=("p", "q"), base=base, pseudocount=pseudocount,
+        keepdims=keepdims,
+    )  # fmt: skip
 
 
 @documented(like=kl_divergence)
@@ -110,7 +116,10 @@ def js_divergence(
     >>> print(f"{js_divergence([1, 0], [0, 1], base=2):.4f}")
     1.0000
     """
-    return run("js_divergence", (p, q), axis, None, keepdims, 1.0, base, pseudocount)
+    return run(
+        kernels.js_divergence, (p, q), axis, names=("p", "q"), base=base, pseudocount=pseudocount,
+        keepdims=keepdims,
+    )  # fmt: skip
 
 
 @documented(like=kl_divergence)
@@ -130,4 +139,7 @@ def cross_entropy_from_probs(
     >>> print(f"{cross_entropy_from_probs([1, 0, 0], [0.7, 0.2, 0.1]):.4f}")
     0.3567
     """
-    return run("cross_entropy_from_probs", (p, q), axis, None, keepdims, 1.0, base, pseudocount)
+    return run(
+        kernels.cross_entropy_from_probs, (p, q), axis, names=("p", "q"), base=base,
+        pseudocount=pseudocount, keepdims=keepdims,
+    )  # fmt: skip

@@ -1,7 +1,7 @@
 """Mutual information of contingency tables."""
 
 from fastinfo._docs import documented
-from fastinfo._engine import run_on_stack
+from fastinfo._engine import kernels, run_on_stack
 from fastinfo._types import ArrayLike, Result
 
 __all__ = ["mutual_information"]
@@ -30,4 +30,7 @@ def mutual_information(
     >>> print(f"{mutual_information([[5, 0], [0, 5]], base=2):.4f}")
     1.0000
     """
-    return run_on_stack("mutual_information", joint, -2, -1, keepdims, base, pseudocount)
+    return run_on_stack(
+        kernels.mutual_information, joint, -2, -1, names=("joint",), base=base,
+        pseudocount=pseudocount, keepdims=keepdims,
+    )  # fmt: skip

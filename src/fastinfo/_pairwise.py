@@ -1,20 +1,11 @@
 """Matrices of divergences between two sets of distributions."""
 
-from typing import Any
-
-from fastinfo._arrays import check_labels_agree
 from fastinfo._docs import documented
-from fastinfo._engine import run_pairwise
+from fastinfo._engine import kernels, run_pairwise
 from fastinfo._kl_product import fill_by_product
 from fastinfo._types import Array, ArrayLike
 
 __all__ = ["pairwise_js", "pairwise_kl"]
-
-
-def _check_classes_agree(p: Any, q: Any) -> None:
-    """Two DataFrames must have the same columns; their rows have nothing to do with each other."""
-    if hasattr(p, "columns") and hasattr(q, "columns"):
-        check_labels_agree(p.dtypes, q.dtypes)
 
 
 @documented()
@@ -41,8 +32,10 @@ def pairwise_kl(
     array([[ 0.,  1.],
            [inf,  0.]])
     """
-    _check_classes_agree(p, q)
-    return run_pairwise("pairwise_kl", "kl_divergence", p, q, base, pseudocount, fill_by_product)
+    return run_pairwise(
+        kernels.pairwise_kl, kernels.kl_divergence, p, q, base=base, pseudocount=pseudocount,
+        by_product=fill_by_product,
+    )  # fmt: skip
 
 
 @documented(like=pairwise_kl)
@@ -59,5 +52,6 @@ def pairwise_js(
     array([[0., 1.],
            [1., 0.]])
     """
-    _check_classes_agree(p, q)
-    return run_pairwise("pairwise_js", "js_divergence", p, q, base, pseudocount)
+    return run_pairwise(
+        kernels.pairwise_js, kernels.js_divergence, p, q, base=base, pseudocount=pseudocount
+    )

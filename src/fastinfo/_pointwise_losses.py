@@ -1,9 +1,8 @@
 """Losses with one prediction per element. A loss's docstring serves its `_and_grad` twin too."""
 
 from fastinfo._docs import documented
-from fastinfo._engine import has_negative, pointwise_loss
+from fastinfo._engine import kernels, pointwise_loss
 from fastinfo._gradient_twin import gradient_twin
-from fastinfo._losses import checked_hess_scale
 from fastinfo._types import Array, ArrayLike, Out, Reduction, Result
 
 __all__ = [
@@ -40,7 +39,10 @@ def squared_error(
     >>> print(squared_error([1.0, 4.0], 2.0), squared_error_and_grad([1.0, 4.0], 2.0)[1])
     2.5 [-1.  2.]
     """
-    return pointwise_loss("squared_error", (prediction, target), reduction, sample_weight, out)
+    return pointwise_loss(
+        kernels.squared_error, (prediction, target), reduction, sample_weight=sample_weight,
+        out=out,
+    )  # fmt: skip
 
 
 @documented(like=squared_error)
@@ -62,9 +64,11 @@ def gaussian_nll(
     >>> print(gaussian_nll(0.0, 0.0).round(4), gaussian_nll_and_grad([3.0], [1.0], 4.0)[1])
     0.9189 [0.5]
     """
-    if variance <= 0 if type(variance) in (float, int) else has_negative(variance, True):
-        raise ValueError("variance must be positive")
-    return pointwise_loss("gaussian_nll", (mean, target, variance), reduction, sample_weight, out)
+    return pointwise_loss(
+        kernels.gaussian_nll, (mean, target, variance), reduction,
+        names=("mean", "target", "variance"), sample_weight=sample_weight, out=out,
+        kernel_checks_third=True,
+    )  # fmt: skip
 
 
 @documented(like=squared_error)
@@ -91,8 +95,9 @@ def binary_cross_entropy(
     array([-0.25,  0.25])
     """
     return pointwise_loss(
-        "binary_cross_entropy", (logits, target), reduction, sample_weight, out, pos_weight
-    )
+        kernels.binary_cross_entropy, (logits, target), reduction, names=("logits", "target"),
+        sample_weight=sample_weight, pos_weight=pos_weight, out=out, target_range=(0.0, 1.0),
+    )  # fmt: skip
 
 
 squared_error_and_grad = gradient_twin(squared_error)
@@ -127,6 +132,7 @@ def binary_cross_entropy_grad_hess(
     (array([-0.5]), array([0.25]))
     """
     return pointwise_loss(
-        "binary_cross_entropy_grad_hess", (logits, target), "none", sample_weight, out,
-        pos_weight, checked_hess_scale(hess_scale),
+        kernels.binary_cross_entropy_grad_hess, (logits, target), "none",
+        names=("logits", "target"), sample_weight=sample_weight, pos_weight=pos_weight,
+        hess_scale=hess_scale, out=out, target_range=(0.0, 1.0),
     )  # fmt: skip

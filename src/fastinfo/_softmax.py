@@ -1,7 +1,7 @@
 """From scores to probabilities."""
 
 from fastinfo._docs import documented
-from fastinfo._engine import ELEMENTWISE, run
+from fastinfo._engine import ELEMENTWISE, kernels, run
 from fastinfo._types import Array, ArrayLike, Axis, Out, Result
 
 __all__ = ["log_sigmoid", "log_softmax", "logsumexp", "sigmoid", "softmax", "softmax_and_logsumexp"]
@@ -34,7 +34,7 @@ def softmax(
     >>> softmax([0.0, 0.0, -np.inf])
     array([0.5, 0.5, 0. ])
     """
-    return run("softmax", (x,), axis, out, False, temperature, None, 0.0, where)
+    return run(kernels.softmax, (x,), axis, temperature=temperature, where=where, out=out)
 
 
 @documented(like=softmax)
@@ -61,7 +61,7 @@ def log_softmax(
     >>> print(f"{log_softmax([50.0, 0.0])[0]:.4g}")
     -1.929e-22
     """
-    return run("log_softmax", (x,), axis, out, False, temperature, None, 0.0, where)
+    return run(kernels.log_softmax, (x,), axis, temperature=temperature, where=where, out=out)
 
 
 @documented(like=softmax)
@@ -80,7 +80,7 @@ def logsumexp(
     >>> print(f"{logsumexp([1000.0, 1000.0]):.4f}")
     1000.6931
     """
-    return run("logsumexp", (x,), axis, None, keepdims, 1.0, None, 0.0, where)
+    return run(kernels.logsumexp, (x,), axis, where=where, keepdims=keepdims)
 
 
 @documented(like=softmax)
@@ -102,7 +102,7 @@ def softmax_and_logsumexp(
     >>> print(responsibilities, f"{log_likelihood:.4f}")
     [0.5 0.5] -2.3069
     """
-    return run("softmax_and_logsumexp", (x,), axis, out, keepdims)
+    return run(kernels.softmax_and_logsumexp, (x,), axis, keepdims=keepdims, out=out)
 
 
 @documented()
@@ -124,7 +124,7 @@ def sigmoid(x: ArrayLike, *, out: Out = None) -> Result:
     >>> sigmoid([0.0, np.inf])
     array([0.5, 1. ])
     """
-    return run("sigmoid", (x,), ELEMENTWISE, out)
+    return run(kernels.sigmoid, (x,), ELEMENTWISE, out=out)
 
 
 @documented(like=sigmoid)
@@ -141,4 +141,4 @@ def log_sigmoid(x: ArrayLike, *, out: Out = None) -> Result:
     >>> print(log_sigmoid(-1000.0))
     -1000.0
     """
-    return run("log_sigmoid", (x,), ELEMENTWISE, out)
+    return run(kernels.log_sigmoid, (x,), ELEMENTWISE, out=out)

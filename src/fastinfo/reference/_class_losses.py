@@ -10,6 +10,7 @@ from fastinfo.reference._common import (
     Floats,
     Pair,
     Weights,
+    _check_target,
     _floats,
     _loss_of,
     _quiet,
@@ -46,11 +47,17 @@ def _softmax_residual(log_p: Floats, y: Floats) -> Floats:
 
 
 def _class_targets(
-    logits: ArrayLike, target: ArrayLike, axis: Axis, ignore_index: int
+    logits: ArrayLike, target: ArrayLike, axis: Axis, ignore_index: int, sample_weight: Weights
 ) -> tuple[Floats, Any, bool]:
     """Targets as probabilities with classes first, which rows count, and whether from labels."""
     if np.shape(target) == np.shape(logits) != ():
-        return _classes_first(target, axis), True, False
+        y, whole = _classes_first(target, axis), np.asarray(target).dtype.kind in "iub"
+        if ignore_index != -100:
+            raise ValueError("ignore_index applies to labels only")
+        if whole and len(y) == 1:
+            raise ValueError("an integer target over one class: use binary_cross_entropy")
+        _check_target(y, 1 if whole else np.inf, sample_weight)
+        return y, True, False
     labels, scores = _floats(target), _classes_first(logits, axis)
     one_hot = np.equal.outer(np.arange(len(scores)), labels)
     if np.any(~one_hot.any(0) & (labels != ignore_index)):
@@ -73,7 +80,7 @@ def cross_entropy_and_grad(
 ) -> Pair:
     """-sum weight ((1 - s) y + s/K) log softmax(x/T), and its gradient."""
     log_p = log_softmax(_classes_first(logits, axis), 0, temperature=temperature)
-    y, counted, from_labels = _class_targets(logits, target, axis, ignore_index)
+    y, counted, from_labels = _class_targets(logits, target, axis, ignore_index, sample_weight)
     class_weight = _weights(weight, log_p.T).T
     shares = (class_weight * y).sum(0) if from_labels else 1.0
     smoothing = log_p.dtype.type(label_smoothing)
@@ -106,7 +113,7 @@ def cross_entropy_grad_hess(
 ) -> Pair:
     """p sum(y) - y and hess_scale p (1 - p) sum(y), both times sample_weight."""
     log_p = log_softmax(_classes_first(logits, axis), 0)
-    y, counted, _ = _class_targets(logits, target, axis, ignore_index)
+    y, counted, _ = _class_targets(logits, target, axis, ignore_index, sample_weight)
     weights = _weights(sample_weight, y.sum(0)) * counted
     hess = hess_scale * np.exp(log_p) * -np.expm1(log_p) * y.sum(0)
     return (

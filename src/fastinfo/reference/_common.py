@@ -34,6 +34,12 @@ def _weighted(weights: Floats, values: Floats) -> Floats:
     return np.where(weights == 0, 0.0, weights * values)[()]
 
 
+def _check_target(target: Floats, highest: float, weights: Weights) -> None:
+    """What has no weight may hold anything."""
+    if np.any(((target < 0) | (target > highest)) & (_weights(weights, target) != 0)):
+        raise ValueError(f"target must lie in [0, {highest}]")
+
+
 def _reduce(
     losses: Floats, grad: Floats, weights: Weights, reduction: str, shares: Floats = 1.0
 ) -> Pair:

@@ -11,6 +11,7 @@ from fastinfo.reference._common import (
     Floats,
     Pair,
     Weights,
+    _check_target,
     _floats,
     _loss_of,
     _named,
@@ -23,7 +24,9 @@ from fastinfo.reference._common import (
 from fastinfo.reference._softmax import log_sigmoid, sigmoid
 
 
-def _twins(formula: Callable[..., Pair]) -> tuple[Callable[..., Floats], Callable[..., Pair]]:
+def _twins(
+    formula: Callable[..., Pair], binary: bool = False
+) -> tuple[Callable[..., Floats], Callable[..., Pair]]:
     """The loss and its `_and_grad` twin: `formula` on floats, then weighted and reduced."""
 
     @_quiet
@@ -31,6 +34,8 @@ def _twins(formula: Callable[..., Pair]) -> tuple[Callable[..., Floats], Callabl
         *args: Any, sample_weight: Weights = None, reduction: str = "mean", **own: Any
     ) -> Pair:
         own = {name: _floats(value) for name, value in own.items() if value is not None}
+        if binary:
+            _check_target(own["target"] if "target" in own else _floats(args[1]), 1, sample_weight)
         return _reduce(*formula(*map(_floats, args), **own), sample_weight, reduction)
 
     shared = inspect.signature(twin).parameters
@@ -61,7 +66,7 @@ def _binary_cross_entropy(logits: Floats, target: Floats, *, pos_weight: Weights
 
 squared_error, squared_error_and_grad = _twins(_squared_error)
 gaussian_nll, gaussian_nll_and_grad = _twins(_gaussian_nll)
-binary_cross_entropy, binary_cross_entropy_and_grad = _twins(_binary_cross_entropy)
+binary_cross_entropy, binary_cross_entropy_and_grad = _twins(_binary_cross_entropy, binary=True)
 
 
 @_quiet
@@ -75,6 +80,7 @@ def binary_cross_entropy_grad_hess(
 ) -> Pair:
     """The gradient and hess_scale (pos_weight y + 1 - y) p (1 - p), both times sample_weight."""
     x, y = _floats(logits), _floats(target)
+    _check_target(y, 1, sample_weight)
     _, grad = _binary_cross_entropy(x, y, pos_weight=pos_weight)
     hess = hess_scale * (_weights(pos_weight, x) * y + (1 - y)) * sigmoid(x) * sigmoid(-x)
     weights = _weights(sample_weight, x)

@@ -40,6 +40,11 @@ def _log_mixture(log_members: Floats) -> Floats:
 
 def _log_softmax_pair(p: ArrayLike, q: ArrayLike, axis: Axis, temperature: float = 1.0) -> Floats:
     pair = np.broadcast_arrays(_floats(p), _floats(q))
+    for given in filter(np.ndim, (p, q)):  # a scalar stands for the uniform distribution
+        own = np.array(given, ndmin=pair[0].ndim).shape
+        axes = range(len(own)) if axis is None else np.atleast_1d(axis)
+        if any(own[a] < pair[0].shape[a] for a in axes):
+            raise ValueError("a class axis of length 1 does not broadcast")
     return np.stack([log_softmax(x, axis, temperature=temperature) for x in pair])
 
 

@@ -18,6 +18,7 @@ def token_stats(
     reference: ArrayLike | None = None,
     axis: int = -1,
     ignore_index: int = -100,
+    temperature: float = 1.0,
     base: float | None = None,
 ) -> TokenStats:
     """Per position: log p[target], H(p), argmax p and KL(reference ‖ p)."""
@@ -25,11 +26,12 @@ def token_stats(
     def unless_ignored(values: Any, filler: int) -> Any:
         return np.where(_floats(target) == ignore_index, filler, values)[()]
 
-    loss = cross_entropy(logits, target, axis=axis, ignore_index=ignore_index, reduction="none")
-    kl = None if reference is None else kl_from_logits(reference, logits, axis, base=base)
+    options: dict[str, Any] = {"axis": axis, "temperature": temperature}
+    loss = cross_entropy(logits, target, ignore_index=ignore_index, reduction="none", **options)
+    kl = None if reference is None else kl_from_logits(reference, logits, base=base, **options)
     return TokenStats(
         _in_base(0.0 - loss, base),
-        unless_ignored(entropy_from_logits(logits, axis, base=base), 0),
+        unless_ignored(entropy_from_logits(logits, base=base, **options), 0),
         unless_ignored(_floats(logits).argmax(axis), -1),
         None if kl is None else unless_ignored(kl, 0),
     )
