@@ -17,7 +17,6 @@ from pathlib import Path
 import numpy as np
 
 import fastinfo
-from fastinfo._runtime import release_memory
 from fastinfo.bench import options
 from fastinfo.bench.cases import Case
 from fastinfo.bench.inputs import Dataset
@@ -34,7 +33,7 @@ def new_blocks(call: Call, huge_pages: bool) -> Iterator[None]:
     """Have fastinfo replace the block that it keeps for `call` by one with the wanted pages."""
     if not huge_pages:
         ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
-    release_memory()
+    fastinfo.release_memory()
     call()
     yield
     if not huge_pages:

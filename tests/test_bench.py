@@ -185,8 +185,8 @@ def test_what_runs_before_each_call_is_not_timed():
 def test_with_a_cold_allocator_fastinfo_gives_up_its_blocks_before_every_call(monkeypatch):
     softmax, order = fastinfo.softmax, []
     monkeypatch.setattr(fastinfo, "softmax", lambda x: order.append("b") or softmax(x))
-    monkeypatch.setattr("fastinfo.bench.peers.ours.release_memory", lambda: order.append("a"))
-    race([SOFTMAX], allocator="cold")
+    monkeypatch.setattr(fastinfo, "release_memory", lambda: order.append("a"))
+    race([Case(FUNCTIONS["softmax"], Data((200, 200)))], allocator="cold")
     assert "ab" in "".join(order)
     assert "bb" not in "".join(order)
 

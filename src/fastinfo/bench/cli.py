@@ -23,6 +23,7 @@ from fastinfo.bench.results import MINE, OURS, Results, load_results
 from fastinfo.bench.user_files import load_npy
 
 _INTERRUPTED = 128 + signal.SIGINT
+_PIPE_CLOSED = 141  # what a shell reports for SIGPIPE
 _TIMING_OPTIONS = ("npy", "data", "quick", "mine", "threads", "seconds", "allocator", "after")
 
 
@@ -42,6 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             _publish(_load(options.load, options), options)
             return 0
         return _run(options, arguments)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        return _PIPE_CLOSED
     except (OSError, ValueError) as error:
         parser.exit(2, f"{parser.prog}: error: {error}\n")
 

@@ -4,7 +4,7 @@ import ctypes
 from pathlib import Path
 from typing import Any
 
-from fastinfo._runtime import release_memory
+import fastinfo
 from fastinfo.bench.measure import Call
 
 
@@ -19,7 +19,7 @@ def call_with_peak_memory(call: Call) -> tuple[Any, int | None]:
         if trim is None:
             return call(), None
         # Freed memory that is still resident would hide as much of the call's own.
-        release_memory()
+        fastinfo.release_memory()
         trim(0)
         reset_peak.write(b"5")
     before = _peak_resident_bytes()

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+import fastinfo
 from fastinfo.bench.cases import FILE_PATTERN, Case, Function
 from fastinfo.bench.check import compare, expected_results
 from fastinfo.bench.inputs import Dataset
@@ -16,6 +17,7 @@ from fastinfo.bench.peers.base import Peer
 from fastinfo.bench.peers.ours import Fastinfo
 from fastinfo.bench.results import MINE, OURS, Cell, Entry
 
+_FEWEST_REUSED = 1 << 14  # elements; fastinfo keeps no result of under 128 KiB
 _PRODUCT_SIZE = 192  # large enough that both BLAS and PyTorch use their threads
 
 
@@ -72,7 +74,7 @@ def _race(
     expected = expected_results(case, arrays)
     entries: list[Entry] = []
     timed: list[tuple[Entry, Stopwatch]] = []
-    for peer in [_fastinfo(rules.threads, rules), *peers]:
+    for peer in [Fastinfo(rules.threads), *peers]:
         for how, recipe in peer.recipes(name, case.data.dtype).items():
             entry = Entry(peer.name, how)
             entries.append(entry)
@@ -100,15 +102,20 @@ def _race(
     return Cell(name, case.data, case.elements, entries, timings)
 
 
-def _fastinfo(threads: int, rules: Rules) -> Fastinfo:
-    return Fastinfo(threads, reuses_memory=rules.allocator != "cold")
-
-
 def _stopwatch(
     peer: Peer, call: Call, case: Case, rules: Rules, is_rival: bool = False
 ) -> Stopwatch:
     setting = partial(peer.setting, case.function.name)
-    return Stopwatch(call, is_rival=is_rival, setting=setting, before_call=rules.before_call)
+    before_call = rules.before_call
+    if rules.allocator == "cold" and peer.name == OURS and case.elements >= _FEWEST_REUSED:
+        before_call = partial(_release_memory_then, rules.before_call)
+    return Stopwatch(call, is_rival=is_rival, setting=setting, before_call=before_call)
+
+
+def _release_memory_then(call: Call | None) -> None:
+    fastinfo.release_memory()
+    if call:
+        call()
 
 
 def _check(entry: Entry, peer: Peer, call: Call, case: Case, expected: list[np.ndarray]) -> None:
@@ -135,7 +142,7 @@ def _baselines(
     """What fastinfo's time is compared with, besides its peers."""
 
     def fastinfo_on(inputs: Sequence[np.ndarray], threads: int) -> Stopwatch:
-        ours = _fastinfo(threads, rules)
+        ours = Fastinfo(threads)
         function = ours.recipes(case.function.name, case.data.dtype)[""]
         return _stopwatch(ours, ours.prepare(function, inputs, case.options), case, rules)
 
