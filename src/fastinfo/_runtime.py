@@ -8,7 +8,9 @@ import sys
 import numpy as np
 
 from fastinfo import _dispatch, _engine
+from fastinfo._docs import documented
 
+__all__ = ["get_num_threads", "release_memory", "set_num_threads", "show_config"]
 __version__ = "0.1.0"
 
 
@@ -41,31 +43,48 @@ def _default_threads() -> int:
         if not chosen.isdecimal() or int(chosen) < 1:
             raise ValueError(f"FASTINFO_NUM_THREADS must be a positive integer, not {chosen!r}")
         return int(chosen)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     openmp = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     allowed = int(openmp) if openmp.isdecimal() and int(openmp) > 0 else math.inf
-    return max(1, int(min(cores or 1, _cpu_quota(), allowed)))
+    return max(1, int(min(_engine.usable_cores(), _cpu_quota(), allowed)))
 
 
+@documented()
 def set_num_threads(threads: int) -> None:
-    """Let each call use up to this many threads, the caller's included; 256 at the most.
+    """Set the most threads that each call uses. Results have the same bits for every count.
 
-    Results have the same bits for every count.
+    Parameters
+    ----------
+    threads : int
+        At least 1, and the caller's own thread counts. More than 256 are taken as 256.
+
+    Examples
+    --------
+    >>> set_num_threads(get_num_threads())
     """
     if operator.index(threads) < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
     _engine.set_threads(min(threads, _engine.THREAD_CEILING))
 
 
+@documented()
 def get_num_threads() -> int:
     """The most threads that a call uses.
 
-    It starts as FASTINFO_NUM_THREADS or else the least of the cores this process may run on, its
-    container's CPU quota and OMP_NUM_THREADS.
+    Returns
+    -------
+    int
+        It starts as FASTINFO_NUM_THREADS, or else as the least of the cores that this process may
+        run on, its container's CPU quota and OMP_NUM_THREADS.
+
+    Examples
+    --------
+    >>> get_num_threads() >= 1
+    True
     """
     return _engine.get_threads()
 
 
+@documented()
 def release_memory() -> None:
     """Give back the memory that is kept for reuse.
 
@@ -79,8 +98,17 @@ def release_memory() -> None:
     _engine.release_memory()
 
 
+@documented()
 def show_config() -> None:
-    """Print the versions, instruction set and thread count in use."""
+    """Print the versions, instruction set and thread count in use.
+
+    Examples
+    --------
+    >>> show_config()  # doctest: +ELLIPSIS
+    fastinfo ..., NumPy ..., Python ...
+    instruction set: ...
+    threads: ...
+    """
     print(f"fastinfo {__version__}, NumPy {np.__version__}, Python {sys.version.split()[0]}")
     supported = ", ".join(_dispatch.supported_isas())
     print(f"instruction set: {_dispatch.current_isa()} (this CPU runs {supported})")

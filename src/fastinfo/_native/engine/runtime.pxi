@@ -9,6 +9,9 @@ cdef extern from "system/cpu.h":
     bint cpu_has_avx2()
     bint cpu_has_avx512()
 
+cdef extern from "system/cores.h":
+    int count_cores "cores::count"() except +
+
 cdef extern from "system/pool.h" namespace "pool" nogil:
     const int MAX_THREADS
     const Index SCRATCH_BYTES
@@ -95,6 +98,10 @@ def use_kernels(float_table, double_table) -> None:
 
 def cpu_features() -> dict[str, bool]:
     return {"baseline": True, "avx2": cpu_has_avx2(), "avx512": cpu_has_avx512()}
+
+
+def usable_cores() -> int:
+    return count_cores()
 
 
 def get_threads() -> int:

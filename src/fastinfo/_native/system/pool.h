@@ -11,14 +11,16 @@
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <mutex>
 #include <new>
-#include <system_error>
 #include <thread>
+#include <utility>
+
+#include "system/cores.h"
 
 #if !defined(_WIN32)
 #include <pthread.h>
-#include <sched.h>
 #endif
 #if defined(__x86_64__) || defined(_M_X64)
 #include <immintrin.h>
@@ -34,8 +36,9 @@ constexpr std::size_t SCRATCH_BYTES = 1088 * 1024;
 
 // Times, in nanoseconds.
 constexpr int64_t SPIN = 100'000;            // a worker stays awake this long after a call
-constexpr int64_t WORTH_WAKING = 60'000;     // less work than this ends before a sleeper helps
+constexpr int64_t WORTH_WAKING = 40'000;     // less work than this ends before a sleeper helps
 constexpr int64_t WORK_PER_THREAD = 4'000;   // the least that pays for one more thread
+constexpr int64_t PATIENCE = 10'000;         // between looks at whether a late worker is running
 constexpr int64_t STALL = 500'000;           // a wait this long means that a worker lost its core
 constexpr int64_t LONGEST_REST = 200'000'000;
 
@@ -52,15 +55,6 @@ inline void relax() {
 #endif
 }
 
-// The core that this thread is on, or -1 where the system does not say.
-inline int current_core() {
-#if defined(__linux__)
-    return sched_getcpu();
-#else
-    return -1;
-#endif
-}
-
 inline void run_alone(Task task, void* context, Index count) {
     for (Index i = 0; i < count; i++) task(context, i);
 }
@@ -73,7 +67,8 @@ class Pool {
         if (!in_use.exchange(true, std::memory_order_acquire)) {
             int64_t start = now();
             // In a run of back-to-back calls, one wake-up serves all of them.
-            bool worth_it = work >= WORTH_WAKING || start - last_call < SPIN;
+            bool in_a_run = start - last_call < SPIN && start >= contended_until;
+            bool worth_it = work >= WORTH_WAKING || in_a_run;
             shared = worth_it && (start >= rest_until || work > 16 * last_stall);
             if (shared) share(task, context, count, threads, start);
             in_use.store(false, std::memory_order_release);
@@ -88,41 +83,61 @@ class Pool {
         std::atomic<Index> next;
         Index end;
     };
-    struct Sleeper {
+    struct alignas(128) Worker {
+        std::atomic<bool> working{false};  // it may be in a task of the current call
+        std::atomic<bool> asleep{false}, awaited{false};
         std::mutex mutex;
-        std::condition_variable wake;
-        std::atomic<bool> asleep{false};
+        std::condition_variable needed, finished;
+        cores::Placement placement;
+
+        void notify(std::condition_variable& event) {
+            { std::lock_guard<std::mutex> lock(mutex); }
+            event.notify_one();
+        }
     };
-    static constexpr unsigned OPEN = 1u << 31;
 
     void share(Task task, void* context, Index count, int threads, int64_t start) {
-        hire(threads - 1);
-        threads = std::min(threads, workers + 1);
+        start_workers(threads - 1);
+        threads = std::min(threads, started + 1);
         this->task = task;
         this->context = context;
         for (int i = 0; i < threads; i++) {
             ranges[i].next.store(count * i / threads, std::memory_order_relaxed);
             ranges[i].end = count * (i + 1) / threads;
         }
-        team = threads;
-        caller_core = current_core();
-        door = OPEN;
+        const int core = caller_core = cores::current();
+        team = admitted = threads;
         calls++;
         for (int i = 1; i < threads; i++) {
-            if (!sleepers[i].asleep) continue;
-            { std::lock_guard<std::mutex> lock(sleepers[i].mutex); }
-            sleepers[i].wake.notify_one();
+            if (!workers[i].asleep) continue;
+            workers[i].placement.avoid(core);
+            workers[i].notify(workers[i].needed);
         }
-        work_through(0);
-        door &= ~OPEN;
-        int64_t finished = now(), waited = 0;
-        while (door != 0) {
-            waited = now() - finished;
-            // Sleeping frees this core for a worker that has lost its own.
-            if (waited < SPIN) relax();
-            else std::this_thread::sleep_for(std::chrono::microseconds(20));
+        work_through(0, threads);
+        admitted = 0;
+        int64_t finished = now();
+        for (int i = 1; i < threads; i++) wait_for(workers[i], finished);
+        int64_t end = now();
+        note_wait(end - finished, finished - start, end);
+    }
+
+    // A worker that has lost its core in the middle of a task is given the caller's.
+    void wait_for(Worker& worker, int64_t since) {
+        for (int64_t time_run = -1, last_look = since; worker.working; relax()) {
+            if (now() - last_look < PATIENCE) continue;
+            int64_t before = std::exchange(time_run, worker.placement.time_run());
+            bool stalled = before >= 0 && time_run == before;
+            if (stalled) worker.placement.move_to(caller_core = cores::current());
+            if (stalled || now() - since > SPIN) {
+                std::unique_lock<std::mutex> lock(worker.mutex);
+                worker.awaited = true;
+                auto done = [&] { return !worker.working; };
+                if (stalled) worker.finished.wait(lock, done);
+                else worker.finished.wait_for(lock, std::chrono::nanoseconds(SPIN), done);
+                worker.awaited = false;
+            }
+            last_look = now();
         }
-        note_wait(waited, finished - start, finished + waited);
     }
 
     // If another process holds the cores, waits cost more than workers save. Keep an account of
@@ -138,71 +153,89 @@ class Pool {
         credit = 0;
     }
 
-    void hire(int wanted) {
+    void start_workers(int wanted) {
         try {
-            for (; workers < wanted; workers++)
-                std::thread(&Pool::serve, this, workers + 1, calls.load()).detach();
-        } catch (const std::system_error&) {
+            while (started < wanted) {
+                std::thread thread(&Pool::serve, this, started + 1, calls.load());
+                Worker& worker = workers[++started];
+                worker.placement.adopt(thread);
+                worker.placement.avoid(cores::current());
+                thread.detach();
+            }
+        } catch (const std::exception&) {
             // The system has no more threads to give: go on with those we have.
         }
     }
 
-    void work_through(int self) {
-        const int threads = team;
+    void work_through(int self, int threads) {
         for (int i = 0; i < threads; i++) {
             Range& range = ranges[(self + i) % threads];
             for (Index next; (next = range.next++) < range.end;) task(context, next);
         }
     }
 
+    bool on_callers_core() const { return caller_core >= 0 && caller_core == cores::current(); }
+
     void serve(int self, uint64_t seen) {
-        for (int64_t last_needed = now();;) {
-            if (calls == seen && now() - last_needed < SPIN) {
-                for (int i = 0; i < 32 && calls == seen; i++) relax();
-                if (calls == seen) std::this_thread::yield();
-                continue;
-            }
+        Worker& worker = workers[self];
+        for (int64_t awake_until = now() + SPIN;;) {
+            spin(seen, awake_until);
             if (calls == seen || self >= team) sleep_until_needed(self, seen);
             seen = calls;
-            if (caller_core >= 0 && caller_core == current_core()) {  // we would only take turns
+            awake_until = 0;
+            if (on_callers_core()) {  // we would only take turns
                 if (self == 1) crowded = true;
-                last_needed = now() - SPIN;
                 continue;
             }
-            unsigned state = door;
-            while ((state & OPEN) && !door.compare_exchange_weak(state, state + 1)) {}
-            if (state & OPEN) {
-                if (self < team) work_through(self);
-                door--;
-            }
-            last_needed = now();
+            // The caller clears `admitted` and then reads `working`, so one sees the other's write.
+            worker.working = true;
+            if (int threads = admitted; self < threads) work_through(self, threads);
+            worker.working = false;
+            if (now() >= contended_until && !on_callers_core()) awake_until = now() + SPIN;
+            if (worker.awaited) worker.notify(worker.finished);
+        }
+    }
+
+    // Wait awake for the next call, but let any other thread that wants this core have it. One
+    // that keeps it long is spinning too. Only a sleeper can take the core back when a call comes,
+    // so for a time the workers sleep as soon as they have finished.
+    void spin(uint64_t seen, int64_t until) {
+        for (int64_t time = now(); time < until;) {
+            for (int i = 0; i < 32 && calls == seen; i++) relax();
+            if (calls != seen) return;
+            std::this_thread::yield();
+            int64_t before = std::exchange(time, now()), away = time - before;
+            if (away > STALL) contended_until = time + std::min(32 * away, LONGEST_REST);
         }
     }
 
     void sleep_until_needed(int self, uint64_t seen) {
-        Sleeper& sleeper = sleepers[self];
-        std::unique_lock<std::mutex> lock(sleeper.mutex);
-        sleeper.asleep = true;
-        sleeper.wake.wait(lock, [&] { return calls != seen && self < team; });
-        sleeper.asleep = false;
+        Worker& worker = workers[self];
+        std::unique_lock<std::mutex> lock(worker.mutex);
+        worker.asleep = true;
+        worker.needed.wait(lock, [&] { return calls != seen && self < team; });
+        worker.asleep = false;
     }
 
     std::atomic<int64_t> last_call{0};  // when it ended
 
     // Only the caller that holds `in_use` touches these.
     std::atomic<bool> in_use{false};
-    int workers = 0;
+    int started = 0;  // workers, which are numbered from 1
     int64_t credit = 0, rest = 0, rest_until = 0, last_stall = 0;
 
-    // The current call. `door` is the OPEN bit plus the number of workers inside.
+    alignas(128) std::atomic<int64_t> contended_until{0};  // see spin()
+
+    // The current call.
     alignas(128) std::atomic<uint64_t> calls{0};
-    std::atomic<unsigned> door{0};
-    std::atomic<int> team{0}, caller_core{-1};
+    std::atomic<int> team{0};      // its threads, the caller included
+    std::atomic<int> admitted{0};  // the same, but 0 once every task has begun
+    std::atomic<int> caller_core{-1};
     std::atomic<bool> crowded{false};  // the first worker was put on the caller's core
     Task task = nullptr;
     void* context = nullptr;
     Range ranges[MAX_THREADS];
-    Sleeper sleepers[MAX_THREADS];
+    Worker workers[MAX_THREADS];
 };
 
 inline std::atomic<int> thread_limit{1};
