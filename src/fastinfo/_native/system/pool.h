@@ -85,7 +85,8 @@ class Pool {
     };
     struct alignas(128) Worker {
         std::atomic<bool> working{false};  // it may be in a task of the current call
-        std::atomic<bool> asleep{false}, awaited{false};
+        alignas(128) std::atomic<bool> asleep{false};
+        std::atomic<bool> awaited{false};
         std::mutex mutex;
         std::condition_variable needed, finished;
         cores::Placement placement;
@@ -99,14 +100,16 @@ class Pool {
     void share(Task task, void* context, Index count, int threads, int64_t start) {
         start_workers(threads - 1);
         threads = std::min(threads, started + 1);
-        this->task = task;
-        this->context = context;
         for (int i = 0; i < threads; i++) {
             ranges[i].next.store(count * i / threads, std::memory_order_relaxed);
             ranges[i].end = count * (i + 1) / threads;
         }
-        const int core = caller_core = cores::current();
-        team = admitted = threads;
+        const int core = cores::current();
+        this->task = task;
+        this->context = context;
+        caller_core.store(core, std::memory_order_relaxed);
+        team.store(threads, std::memory_order_relaxed);
+        admitted.store(threads, std::memory_order_release);
         calls++;
         for (int i = 1; i < threads; i++) {
             if (!workers[i].asleep) continue;
