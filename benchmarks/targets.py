@@ -187,7 +187,7 @@ MAIN_PARTS = {
     "clang": Part("", against_clang, program=COMPARE),
     "large-results": Part("", large_results, program=(str(HERE / "large_results.py"),)),
     "pairwise": Part(
-        "--functions pairwise_kl --seconds 0.1 --shapes grid 1000x200 "
+        "--functions pairwise_kl --seconds 0.1 --shapes grid 800x200 "
         "--patterns plain clustered equal-rows empty-rows heavy-row sparse",
         pairwise,
     ),
