@@ -5,7 +5,6 @@ Each drop-in here returns None for a call that is PyTorch's to answer or to refu
 because PyTorch's own small calls take a few microseconds, which the same steps in Python double.
 """
 
-import functools
 import sys
 import warnings
 
@@ -23,7 +22,7 @@ from cpython.exc cimport PyErr_Clear
 from cpython.number cimport PyIndex_Check
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
-from libc.math cimport isfinite
+from libc.math cimport NAN, isfinite
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
 

@@ -17,6 +17,7 @@ cdef object in_func_transform = _internals.in_func_transform
 cdef object graph_is_retained = _internals.graph_is_retained
 cdef object parallel_for = _internals.parallel_for
 cdef object run = _engine.run, row_loss = _engine.row_loss, pointwise_loss = _engine.pointwise_loss
+cdef object kernels = _engine.kernels, borrowed_threads = _engine.borrowed_threads
 globals()["graph_is_retained"] = graph_is_retained
 
 cdef list missing_names = _internals.MISSING
@@ -82,14 +83,16 @@ cpdef object widened(tensor):
     return tensor.float() if is_half(tensor.dtype) else tensor
 
 
-cdef object call_engine(function, tuple arguments, cnp.ndarray largest):
-    """Call it on PyTorch's threads, unless it is too small to be shared out."""
+cdef object ON_THIS_THREAD = borrowed_threads(0, 1)
+
+
+cdef object threads_for(cnp.ndarray largest):
+    """A context that runs kernels on PyTorch's threads, which spin after each of its operations."""
     if cnp.PyArray_SIZE(largest) <= NEVER_THREADED:
-        return function(*arguments)
-    return _engine.call_on_threads_of(parallel_for, torch.get_num_threads(), function, arguments)
+        return ON_THIS_THREAD
+    return borrowed_threads(parallel_for, torch.get_num_threads())
 
 
 def on_pytorch_threads(function, *arguments, **options):
-    """Call it with the kernels on PyTorch's threads, which spin after each of its operations."""
-    call = functools.partial(function, **options)
-    return _engine.call_on_threads_of(parallel_for, torch.get_num_threads(), call, arguments)
+    with borrowed_threads(parallel_for, torch.get_num_threads()):
+        return function(*arguments, **options)

@@ -10,13 +10,13 @@ cdef class CrossEntropy(Loss):
 
     cdef tuple from_kernels(self, Operands operands, bint with_gradient):
         gradient = new_like(operands.input, operands.common_dtype()) if with_gradient else None
-        arguments = (
-            "cross_entropy_and_grad" if with_gradient else "cross_entropy",
-            operands.input_values, operands.target_values, self.axis, self.reduction,
-            None, 1.0, view(gradient),  # sample_weight, temperature, out
-            view(self.weight), self.ignore_index, self.smoothing,
-        )
-        found = call_engine(row_loss, arguments, operands.input_values)
+        with threads_for(operands.input_values):
+            found = row_loss(
+                kernels.cross_entropy_and_grad if with_gradient else kernels.cross_entropy,
+                operands.input_values, operands.target_values, self.axis, self.reduction,
+                out=view(gradient), weight=view(self.weight), ignore_index=self.ignore_index,
+                label_smoothing=self.smoothing,
+            )
         return copy_to_tensor(found[0] if with_gradient else found, self.dtype), gradient
 
     cdef object per_element(self, upstream, target):
@@ -29,22 +29,21 @@ cdef class CrossEntropy(Loss):
         classes = logits.shape[self.axis]
         weights = logits.new_ones(classes) if self.weight is None else widened(self.weight)
         if self.reduction == "mean" and self.has_labels:
-            weights = weights / weights[target[target != self.ignore_index]].sum()
+            labels = target.long()
+            weights = weights / weights[labels[labels != self.ignore_index]].sum()
         elif self.reduction == "mean":
             weights = weights / (logits.numel() // classes)
         return weights.reshape([-1] + [1] * (logits.ndim - self.axis - 1))
 
     cdef object effective_target(self, logits, target):
-        counted = None
-        if self.has_labels:
-            target = target.long()
         factors = self.class_factors(logits, target)
         if self.has_labels:
-            labels = target.unsqueeze(self.axis)
+            labels = target.long().unsqueeze(self.axis)
             counted = labels != self.ignore_index
             target = torch.zeros_like(logits).scatter_(self.axis, labels * counted, 1)
-        smoothed = (1 - self.smoothing) * widened(target) + self.smoothing / len(factors)
-        return smoothed * factors if counted is None else (smoothed * factors).where(counted, 0)
+            factors = factors.where(counted, 0)
+        classes = logits.shape[self.axis]
+        return ((1 - self.smoothing) * widened(target) + self.smoothing / classes) * factors
 
     cdef object target_slope(self, input, target):
         log_p = normalise(LOG_SOFTMAX, input, self.axis, None, None)
@@ -95,7 +94,7 @@ def cross_entropy(input, target, weight, ignore_index, reduction, smoothing):
     loss.dtype = cross_entropy_dtype(operands, weight, has_labels)
     if loss.dtype is None or ndim == 0 or not has_labels and ignore_index >= 0:
         return None
-    loss.reduction, loss.weight, loss.smoothing, loss.factor = reduction, weight, smoothing, 1
+    loss.reduction, loss.weight, loss.smoothing = reduction, weight, smoothing
     loss.axis, loss.has_labels = min(ndim - 1, 1), has_labels
     loss.ignore_index = ignore_index if has_labels else -100
     loss.needs_input, loss.needs_target = not has_labels and target.requires_grad, True
@@ -104,4 +103,4 @@ def cross_entropy(input, target, weight, ignore_index, reduction, smoothing):
     else:
         copies_target = not isinstance(smoothing, (int, float)) or smoothing != 0
         copies_target = copies_target or not input.requires_grad
-    return evaluate(loss, operands, True, copies_target)
+    return evaluate(loss, operands, copies_input=True, copies_target=copies_target)

@@ -42,14 +42,12 @@ cdef class Limit:
 
 
 cdef bint all_below(tensor, Limit limit) except -1:
-    """NaNs may count either way. False too unless the tensor is contiguous and of floats."""
+    """For a tensor of floats. NaNs may count either way. False too if it is not contiguous."""
     cdef DLTensor source
     cdef int64_t count = 1
-    if not describe(tensor, &source) or source.kind not in (FLOAT, BFLOAT):
+    if not (has_contiguous_strides(tensor) and describe(tensor, &source)):
         return False
-    for axis in range(source.ndim - 1, -1, -1):
-        if source.shape[axis] > 1 and source.strides[axis] != count:
-            return False
+    for axis in range(source.ndim):
         count *= source.shape[axis]
     cdef const char* data = source.data + source.byte_offset
     if source.bits == 32:

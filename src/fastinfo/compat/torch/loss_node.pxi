@@ -11,12 +11,11 @@ cdef class Loss:
     cdef object dtype  # of the result
     cdef object reduction
     cdef object weight, pos_weight  # tensors or None
-    cdef double factor  # The kernel's gradient times this is the loss's.
     cdef bint needs_input, needs_target  # whether the formulas read them
     cdef bint gradient_is_in_a_graph
 
     cdef tuple from_kernels(self, Operands operands, bint with_gradient):
-        """The loss, and the gradient of its sum with respect to the input or None."""
+        """The loss, and the gradient of its sum with respect to the input, or else None."""
         raise NotImplementedError
 
     cdef object per_element(self, upstream, target):
@@ -83,39 +82,29 @@ cdef object to_be_saved(tensor, bint pytorch_copies=False):
 
 cdef object chain(Loss loss, gradient, upstream, target):
     """The saved gradient times the upstream one, in its own memory if nothing else will read it."""
-    cdef double factor = loss.factor
-    cdef cnp.ndarray values = None, multiplier = None
-    cdef tuple inputs = None
+    cdef double factor = NAN  # This stays NaN unless the kernel can multiply.
+    cdef tuple multipliers = ()
+    cdef DLTensor described
     if is_grad_enabled():
         loss.gradient_is_in_a_graph = True
-    elif not is_intercepted(upstream):
-        values, multiplier = view(gradient), view(upstream)
-    if values is not None and multiplier is not None:
-        if cnp.PyArray_NDIM(multiplier) == 0:
-            if cnp.PyArray_TYPE(multiplier) == cnp.NPY_FLOAT:
-                factor *= (<const float*>cnp.PyArray_DATA(multiplier))[0]
-            else:
-                factor *= upstream.item()
-            inputs = (values,) if isfinite(factor) else None
-        elif upstream.dtype is gradient.dtype:
-            inputs = values, view(loss.per_element(upstream, target))
-    if inputs is None:
-        return gradient * (loss.per_element(widened(upstream), target) * loss.factor)
+    elif not is_intercepted(upstream) and describe(upstream, &described):
+        if described.ndim == 0:
+            factor = upstream.item()
+        elif upstream.dtype is gradient.dtype and not is_negated_view(upstream):
+            factor, multipliers = 1, (view(loss.per_element(upstream, target)),)
+    if not isfinite(factor) or not describe(gradient, &described):
+        return gradient * loss.per_element(widened(upstream), target)
 
-    if graph_is_retained() or loss.gradient_is_in_a_graph:
-        gradient = new_like(gradient)
-        out = view(gradient)
-    else:
-        gradient, out = gradient.detach(), values
-        if factor == 1 and len(inputs) == 1:
-            return gradient
-    arguments = (
-        "product", inputs, _engine.ELEMENTWISE, out,
-        False, 1.0, None, 0.0, None,  # keepdims, temperature, base, pseudocount, where
-        factor,
-    )
-    call_engine(run, arguments, values)
-    return gradient
+    cdef bint is_last_use = not (loss.gradient_is_in_a_graph or graph_is_retained())
+    product = gradient.data if is_last_use else new_like(gradient)
+    if factor != 1 or multipliers or not is_last_use:
+        values = view(gradient)
+        with threads_for(values):
+            run(
+                kernels.product, (values, *multipliers), _engine.ELEMENTWISE,
+                out=view(product), scale=factor,
+            )
+    return product
 
 
 cdef object target_gradient(Loss loss, input, target, upstream):
@@ -173,7 +162,7 @@ class FastinfoLoss(torch.autograd.Function):
         for_input = for_target = None
         if direction is not None:
             for_input, for_target = loss.second_derivatives(
-                gradient, input, target, widened(direction) / loss.factor, wants_target
+                gradient, input, target, widened(direction), wants_target
             )
         if upstream is not None and wants_target:
             for_target = plus(for_target, target_gradient(loss, input, target, upstream))

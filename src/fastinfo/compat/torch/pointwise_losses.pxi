@@ -1,10 +1,8 @@
 # The losses that have a term for each element, with PyTorch's conventions for dtypes and means.
 
 cdef class PointwiseLoss(Loss):
-    cdef double divisor  # Each reduction is the sum, or each term, over this.
-
-    cdef object run_kernel(self, tuple inputs, out, bint with_gradient):
-        raise NotImplementedError
+    cdef object kernel, kernel_with_gradient
+    cdef double divisor  # This is 1 unless the reduction is a mean.
 
     cdef tuple from_kernels(self, Operands operands, bint with_gradient):
         cdef bint is_reduced = self.reduction != "none"
@@ -18,14 +16,15 @@ cdef class PointwiseLoss(Loss):
             like = like.expand(inputs[0].shape)
         terms = None if is_reduced else new_terms(operands, dtype)
         gradient = new_like(like, dtype) if with_gradient else None
-        found = self.run_kernel(inputs, view(gradient if with_gradient else terms), with_gradient)
-        if with_gradient:
-            found = found[0]
+        with threads_for(inputs[0]):
+            found = pointwise_loss(
+                self.kernel_with_gradient if with_gradient else self.kernel, inputs, self.reduction,
+                sample_weight=view(self.weight), pos_weight=view(self.pos_weight),
+                divisor=self.divisor, out=view(gradient), loss_out=view(terms),
+            )
         if is_reduced:
-            return new_scalar(found / self.divisor, self.dtype), gradient
-        if with_gradient:
-            terms.copy_(tensor_view(np.asarray(found)))
-        return terms.to(self.dtype), gradient
+            return new_scalar(found[0] if with_gradient else found, self.dtype), gradient
+        return terms if dtype is self.dtype else terms.to(self.dtype), gradient
 
 
 cdef object new_terms(Operands operands, dtype):
@@ -44,19 +43,9 @@ cdef object new_terms(Operands operands, dtype):
 cdef class BinaryCrossEntropy(PointwiseLoss):
     """With s = sigmoid(x), a term's gradient is weight ((1 - t) s - pos_weight t (1 - s))."""
 
-    cdef object run_kernel(self, tuple inputs, out, bint with_gradient):
-        cdef bint is_weighted_mean = self.weight is not None and self.reduction == "mean"
-        arguments = (
-            "binary_cross_entropy_and_grad" if with_gradient else "binary_cross_entropy",
-            inputs, "sum" if is_weighted_mean else self.reduction,
-            view(self.weight), out, view(self.pos_weight),
-        )
-        return call_engine(pointwise_loss, arguments, inputs[0])
-
     cdef object weighted(self, values):
         """Terms' derivatives times their weights, over the mean's divisor."""
-        if self.reduction == "mean":
-            values = values / values.shape.numel()
+        values = values / self.divisor
         return values if self.weight is None else values * self.weight
 
     cdef object target_slope(self, input, target):
@@ -89,30 +78,19 @@ def binary_cross_entropy(input, target, weight, reduction, pos_weight):
         return None
     cdef BinaryCrossEntropy loss = BinaryCrossEntropy.__new__(BinaryCrossEntropy)
     loss.dtype, loss.reduction = after_autocast(target.dtype), reduction
-    loss.weight, loss.pos_weight, loss.divisor = weight, pos_weight, 1
-    # PyTorch's mean divides by the number of elements, and the kernels' by their total weight.
-    if weight is not None and reduction == "mean":
-        loss.divisor = cnp.PyArray_SIZE(operands.input_values)
-    loss.factor, loss.needs_input, loss.needs_target = 1 / loss.divisor, True, True
-    return evaluate(loss, operands, False, False)
+    loss.weight, loss.pos_weight = weight, pos_weight
+    loss.kernel = kernels.binary_cross_entropy
+    loss.kernel_with_gradient = kernels.binary_cross_entropy_and_grad
+    # PyTorch's mean divides by the number of elements, whatever their weights.
+    loss.divisor = cnp.PyArray_SIZE(operands.input_values) if reduction == "mean" else 1
+    loss.needs_input = loss.needs_target = True
+    return evaluate(loss, operands, copies_input=False, copies_target=False)
 
 
 cdef class KLDivergence(PointwiseLoss):
     """A term is p (log p - x), where the target is p or log p. Its gradient is -p."""
 
     cdef bint log_target
-
-    cdef object run_kernel(self, tuple inputs, out, bint with_gradient):
-        if self.log_target:
-            kernel = "log_kl_terms_and_grad" if with_gradient else "log_kl_terms"
-        else:
-            kernel = "kl_terms_and_grad" if with_gradient else "kl_terms"
-        arguments = (
-            kernel, inputs, self.reduction,
-            None, out, None,  # sample_weight, out, pos_weight
-            1 / self.divisor,
-        )
-        return call_engine(pointwise_loss, arguments, inputs[0])
 
     cdef object target_slope(self, input, target):
         if is_grad_enabled():  # A vanishing term's own derivatives have to be finite too.
@@ -143,15 +121,20 @@ cdef object kl_from_kernels(input, target, reduction, log_target):
     if dtype is not target.dtype:
         dtype = torch.result_type(input, target)
     loss.dtype, loss.log_target = after_autocast(dtype), log_target
-    loss.reduction, loss.divisor, loss.factor = reduction, 1, 1
+    if log_target:
+        loss.kernel, loss.kernel_with_gradient = kernels.log_kl_terms, kernels.log_kl_terms_and_grad
+    else:
+        loss.kernel, loss.kernel_with_gradient = kernels.kl_terms, kernels.kl_terms_and_grad
+    loss.reduction, loss.divisor = reduction, 1
     if reduction == "batchmean":
-        loss.reduction, loss.divisor = "sum", len(operands.input_values) if input.ndim else 1
+        loss.reduction, loss.divisor = "mean", len(operands.input_values) if input.ndim else 1
     elif reduction == "mean":
-        loss.reduction, loss.divisor = "sum", cnp.PyArray_SIZE(operands.input_values)
+        loss.divisor = cnp.PyArray_SIZE(operands.input_values)
         if not cnp.PyArray_SAMESHAPE(operands.input_values, operands.target_values):
             loss.divisor = torch.broadcast_shapes(input.shape, target.shape).numel()
     loss.needs_input = loss.needs_target = target.requires_grad
-    return evaluate(loss, operands, log_target, log_target or not input.requires_grad)
+    copies_target = log_target or not input.requires_grad
+    return evaluate(loss, operands, copies_input=log_target, copies_target=copies_target)
 
 
 cdef int warn_of_kl_mean() except -1:

@@ -44,9 +44,22 @@ cpdef object new_tensor(shape, dtype):
     return on_huge_pages(torch.empty(shape, dtype=dtype, device="cpu"))
 
 
+cdef bint has_contiguous_strides(tensor) except -1:
+    """Unlike `is_contiguous`, this holds axes of length 1 to their usual strides too."""
+    cdef DLTensor source
+    cdef int64_t expected = 1
+    if not describe(tensor, &source):
+        return False
+    for axis in range(source.ndim - 1, -1, -1):
+        if source.strides[axis] != expected:
+            return False
+        expected *= source.shape[axis]
+    return True
+
+
 cpdef object new_like(tensor, dtype=None, bint contiguous=False):
     """An uninitialised tensor of the same shape and, by default, dtype and memory order."""
-    if contiguous:
+    if contiguous and not has_contiguous_strides(tensor):  # Each keyword costs 0.3 µs.
         return on_huge_pages(empty_like(tensor, dtype=dtype, memory_format=contiguous_format))
     if dtype is None or dtype is tensor.dtype:
         return on_huge_pages(empty_like(tensor))

@@ -10,13 +10,13 @@ cdef enum:
 cdef class Variant:
     """What differs between softmax and log_softmax."""
 
-    cdef str name, kernel, backward_kernel
-    cdef object pytorch_forward
+    cdef object kernel, backward_kernel, pytorch_forward
     cdef int64_t small  # elements
     cdef Limit confident  # PyTorch loses digits in a row that reaches this result
 
     def __init__(self, name, small, confident):
-        self.name, self.kernel, self.backward_kernel = name, name, f"{name}_backward"
+        self.kernel = getattr(kernels, name)
+        self.backward_kernel = getattr(kernels, f"{name}_backward")
         self.pytorch_forward = getattr(torch, name)
         self.small, self.confident = small, Limit(confident)
 
@@ -30,7 +30,8 @@ cdef Variant LOG_SOFTMAX = Variant("log_softmax", small=50_000, confident=-(2.0 
 cdef object softmax_forward(Variant variant, input, cnp.ndarray logits, dim):
     # PyTorch's result is contiguous whatever the input's order, and callers go on to view it.
     result = new_like(input, None, contiguous=True)
-    call_engine(run, (variant.kernel, (logits,), dim, view(result)), logits)
+    with threads_for(logits):
+        run(variant.kernel, (logits,), dim, out=view(result))
     return result
 
 
@@ -61,8 +62,8 @@ class FastinfoSoftmax(torch.autograd.Function):
             operands = view(result), view(upstream)
             if operands[0] is not None and operands[1] is not None:
                 gradient = new_like(result)
-                arguments = variant.backward_kernel, operands, dim, view(gradient)
-                call_engine(run, arguments, operands[0])
+                with threads_for(operands[0]):
+                    run(variant.backward_kernel, operands, dim, out=view(gradient))
                 return gradient, None
         return softmax_backward_in_pytorch(variant, result, upstream, dim), None
 
@@ -83,7 +84,7 @@ cdef bint is_small(Variant variant, tensor) except -1:
 cdef object implicit_dim(Variant variant, int ndim, stacklevel):
     """PyTorch's choice for `dim=None`, with its warning word for word, so that filters match."""
     warnings.warn(
-        f"Implicit dimension choice for {variant.name} has been deprecated. "
+        f"Implicit dimension choice for {variant.kernel.name} has been deprecated. "
         "Change the call to include dim=X as an argument.",
         stacklevel=stacklevel - 1,  # PyTorch warns from one Python frame further down.
     )
