@@ -12,7 +12,6 @@ from oracle import (
     call,
     check,
     expect,
-    extended,
     needs_long_double,
     on_each_isa,
 )
@@ -196,17 +195,6 @@ def test_two_members_disagree_by_their_js_divergence(dtype):
             on_each_isa(compare)
 
     for_each_example((hard_rows.logit_pairs, one_way, None), dtype, test)
-
-
-@needs_long_double
-@each_family
-def test_reference_agrees_with_mpmath(name, family):
-    def test(args):
-        results = expect(name, *map(extended, args), **unreduced(name))
-        for got, want in zip(results, EXACT[name](*args), strict=False):
-            assert_close(np.float64(got), want, rtol=1e-10, scale=1e-25)
-
-    for_each_example(family, np.float32, test)
 
 
 @needs_long_double

@@ -24,7 +24,6 @@ from libc.string cimport memcpy, strncpy
 from fastinfo._native.engine.numpy_api cimport *
 from fastinfo._native.engine.runtime cimport Runtime
 from fastinfo._native.job.job cimport *
-from fastinfo._native.job.matrix_job cimport MatrixJob
 
 _import_array()
 

@@ -4,37 +4,36 @@ Python sees only `table`, a capsule that it hands to the engine.
 """
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport fma
 from libc.math cimport log as scalar_log
-from libc.stdint cimport (
-    int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-)
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from fastinfo._native.system.float_mode cimport *
+# The words that every included file uses. Each one cimports its own mathematics by name.
 from fastinfo._native.job.job cimport *
+from fastinfo._native.loop.sweep cimport *
+from fastinfo._native.loop.types cimport *
 from fastinfo._native.simd.lanes cimport *
 
-
-cdef extern from "<atomic>" nogil:
-    cppclass SharedInt "std::atomic<int>":
-        int load()
-        void store(int value)
-
-# Traversal: layouts, dtypes and threads.
+# Layouts, dtypes and threads.
+include "_native/loop/scheduler.pxi"
 include "_native/loop/plan.pxi"
-include "_native/loop/copy.pxi"
+include "_native/loop/staging.pxi"
 include "_native/loop/tiles.pxi"
 include "_native/loop/traversal.pxi"
-include "_native/loop/sweep.pxi"
-include "_native/loop/lookups.pxi"
 include "_native/loop/short_run.pxi"
-include "_native/loop/registry.pxi"
+include "_native/loop/stack.pxi"
+include "_native/loop/pairs.pxi"
 
-# Mathematics.
-include "_native/maths/elementary.pxi"
-include "_native/maths/normaliser.pxi"
+# Passes that several kernels make.
+include "_native/maths/preparations.pxi"
+include "_native/maths/normalise.pxi"
+
+# The kernels. Each file registers its own.
+include "_native/kernels/registry.pxi"
 include "_native/kernels/operands.pxi"
+include "_native/kernels/pointwise/frame.pxi"
+include "_native/kernels/pointwise/functions.pxi"
+include "_native/kernels/pointwise/losses.pxi"
 include "_native/kernels/rows/softmax.pxi"
 include "_native/kernels/rows/cross_entropy.pxi"
 include "_native/kernels/rows/entropy.pxi"
@@ -43,19 +42,10 @@ include "_native/kernels/rows/kl_product.pxi"
 include "_native/kernels/rows/logit_divergence.pxi"
 include "_native/kernels/rows/kl_by_parts.pxi"
 include "_native/kernels/rows/token_stats.pxi"
-include "_native/kernels/pointwise/frame.pxi"
-include "_native/kernels/pointwise/losses.pxi"
-include "_native/kernels/pointwise/functions.pxi"
 include "_native/kernels/rows/backward.pxi"
 include "_native/kernels/rows/weighted_logsumexp.pxi"
-
-# Kernels on whole matrices, and their traversal.
-include "_native/loop/crew.pxi"
-include "_native/loop/stack.pxi"
 include "_native/kernels/matrix/ensemble.pxi"
 include "_native/kernels/matrix/mutual_information.pxi"
-include "_native/kernels/matrix/pairwise_terms.pxi"
-include "_native/kernels/matrix/pairwise_rows.pxi"
 include "_native/kernels/matrix/pairwise.pxi"
 
 table = PyCapsule_New(&module, "fastinfo.kernels", NULL)

@@ -6,24 +6,11 @@ cdef enum:
 cdef double SMALLEST_POSITIVE = 5e-324
 
 
-cdef Outcome run_job(
-    Job* job, const Call* call, const KernelModule* module, bint symmetric
-) noexcept nogil:
-    cdef MatrixJob matrices
-    if call.form == ROWS or call.form == ELEMENTS:
-        return module.run(job)
-    matrices.job, matrices.symmetric, matrices.outcome = job, symmetric, DONE
-    matrices.single_pair = &module.kernels[call.single_pair] if call.form == PAIRS else NULL
-    job.kernel.compute(&matrices)
-    return matrices.outcome
-
-
 cdef int attempt(Call* call, list arrays) except -1:
     """Return the job's Outcome. A Job is too large for a small stack, so it goes in scratch."""
     cdef const KernelModule* module = (
         loaded.double_kernels if call.in_double else loaded.float_kernels
     )
-    cdef bint symmetric = PyList_GET_ITEM(arrays, INPUT) == PyList_GET_ITEM(arrays, SECOND_INPUT)
     cdef Outcome outcome
     cdef Layout* layout = <Layout*>take_scratch()
     if layout == NULL:
@@ -35,11 +22,14 @@ cdef int attempt(Call* call, list arrays) except -1:
         job.options, job.threads = call.options, usable_threads()
         job.prepares, job.ignores_labels = call.prepares, call.ignores_labels
         job.sums_results = call.sums_results
+        if call.form == PAIRS:
+            job.single_pair = &module.kernels[call.single_pair]
+            job.symmetric = arrays[INPUT] is arrays[SECOND_INPUT]
         if job.rows.size * job.classes.size < KEEPS_GIL:
-            outcome = run_job(job, call, module, symmetric)
+            outcome = module.run(job)
         else:
             with nogil:
-                outcome = run_job(job, call, module, symmetric)
+                outcome = module.run(job)
         call.total[0], call.total[1] = job.total[0], job.total[1]
         return outcome
     finally:

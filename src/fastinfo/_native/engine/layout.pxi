@@ -128,7 +128,7 @@ cdef int pair_axes(Job* job, first, second, result) except -1:
 
 
 cdef int lay_out(Layout* layout, const Call* call, list arrays) except -1:
-    """Fill in the job's operands and dimensions. matrix_job.pxd gives those of matrix kernels."""
+    """Fill in the job's operands and dimensions. job.pxd gives those of matrix kernels."""
     cdef Job* job = &layout.job
     describe_operands(layout, arrays)
     if call.form == PAIRS:

@@ -71,6 +71,8 @@ cdef struct Options:
     double pseudocount
     double hessian_scale
     double beta  # the first distribution's share of a Jensen-Shannon mixture
+    Index top_k  # the filters of `sample`; 0, 1 and 0 leave all classes in
+    double top_p, min_p
     double most_cancellation  # that an entry of a KL matrix may suffer and still be trusted
     # A loss refuses a target, or a variance, outside this range unless its weight is 0.
     double lowest_valid, highest_valid
@@ -81,8 +83,8 @@ cdef struct Options:
 cdef inline Options default_options() noexcept nogil:
     return Options(
         temperature=1, scale=1, smoothing=0, pseudocount=0, hessian_scale=1, beta=0.5,
-        most_cancellation=0, lowest_valid=-INFINITY, highest_valid=INFINITY, ignore_index=0,
-        class_weight=NULL,
+        top_k=0, top_p=1, min_p=0, most_cancellation=0, lowest_valid=-INFINITY,
+        highest_valid=INFINITY, ignore_index=0, class_weight=NULL,
     )
 
 
@@ -105,6 +107,8 @@ cdef struct Kernel:
     int row_inputs  # values per row that it reads, besides labels and weights
     int term_buffers  # tile-sized, for values that a later sweep reads back
     double cost  # roughly the time per element, relative to softmax
+    bint on_matrices  # its `compute` takes the whole Run rather than a Batch of rows
+    bint needs_whole_rows  # threads may not share the pieces of a row
     Compute compute
     void* tile_function  # what a `compute` that many kernels share does with each tile
     Prepare prepare  # applies `where` or `pseudocount`
@@ -119,6 +123,11 @@ cdef struct Job:
     bint ignores_labels  # some label equals ignore_index
     bint sums_results  # add up the first two results instead of storing them
     double total[2]  # those sums
+    bint symmetric  # for pairs of rows: the two inputs are one
+    # For pairs of rows: the same measure, for a pair that needs more care.
+    const Kernel* single_pair
+    # For a stack of matrices, `rows` is the stack and `classes` a matrix's two axes: along its
+    # lines, and then between them. For pairs of rows, `rows` has the second input's first.
     Dimensions rows
     Dimensions classes
 

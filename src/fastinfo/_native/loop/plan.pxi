@@ -1,71 +1,20 @@
-# How a job is cut into work.
+# How a job is cut into batches and pieces.
 #
-# A batch is up to MAX_ROWS rows, and a group is WIDTH of them: one lane each. Rows that are too
-# long for the cache are cut into pieces. A tile is one piece of one batch. Its vectors run either
-# along each row, or across the rows of a group. The cut depends on shapes, strides and dtypes
-# alone, never on addresses or threads, and so do the bits of the result.
-
-cdef extern from *:
-    const Index MAX_ROWS "(1024 / (Py_ssize_t)sizeof(lanes::real))"
-    enum:
-        MAX_GROUPS "(1024 / sizeof(lanes::Lanes))"
+# The cut depends on shapes, strides and dtypes alone, never on addresses or threads, and so do the
+# bits of the result.
 
 cdef enum:
-    STASH = 6  # a tile's streams are the operands INPUT to SECOND_OUTPUT, then these two
-    STASH2 = 7
-    STREAMS = 8
-    MOST_LANES = 16
-
     # Sizes found by measurement. Bytes are those of one operand's tile unless stated.
     SHORT_ROW = 31  # up to this many classes, transposing is cheaper than folding
     L1_BYTES = 36 * 1024  # of all a tile's streams together with each input's next tile
     SMALLEST_TILE_BYTES = 8 * 1024
     PIECE_BYTES = 16 * 1024
-    LARGE_PIECE_BYTES = 64 * 1024  # where merging is dear: across rows, and in kernels with stashes
-    L2_BYTES = 256 * 1024  # a stash in L2 beats a second exponential, and a strip there, pieces
-    BUFFER_BYTES = 600 * 1024  # of all buffers; the rest of a scratch block is for summaries
-    ALIGNED_FROM = 256  # in rows of this many classes, stores are aligned
+    LARGE_PIECE_BYTES = 64 * 1024  # where merging is dear: across rows, or with term buffers
+    L2_BYTES = 256 * 1024  # up to this size, a row stays whole and its terms are stored
+    BUFFER_BYTES = 600 * 1024  # of all buffers together
     STREAMED_FROM = 32 << 20  # bytes of a whole output, which no cache would keep
-    MOST_KEPT_PIECES = 512  # of a row whose terms wait in OUTPUT
     NEAR_PREFETCH = 512  # elements
     TASK_ELEMENTS = 16384
-
-cdef enum Access:
-    ABSENT
-    CONSTANT  # one value everywhere
-    DIRECT  # read or written in place
-    STAGED  # copied through a buffer
-
-cdef struct Plan:
-    Job* job
-    bint across
-    bint whole  # each row is one piece
-    bint streaming  # OUTPUT is written past the cache
-    bint keeps_terms  # OUTPUT serves as the stash of a long row
-    Index run_rows, runs  # a batch is `runs` runs of `run_rows` rows of the innermost dimension
-    Index even_rows  # of a run; any more are a batch of their own, which spares the rest staging
-    Index inner_batches, second_batches, batches
-    Index piece_length, pieces
-    Index pitch, buffer_size  # in reals: between the lines of a buffer, and between buffers
-    Access access[STASH]
-    # Set while running:
-    Index batches_per_task
-    bint splits_rows  # threads share the pieces of a batch rather than the batches
-    FloatMode caller_mode
-    int64_t last_signal_check
-    SharedInt outcome
-
-
-cdef inline Index ceil_div(Index a, Index b) noexcept nogil:
-    return (a + b - 1) // b
-
-
-cdef inline Index round_up(Index count) noexcept nogil:
-    return (count + WIDTH - 1) & -WIDTH
-
-
-cdef inline Index clamp(Index value, Index low, Index high) noexcept nogil:
-    return max(low, min(value, high))
 
 
 cdef inline Index power_of_two_within(Index limit) noexcept nogil:
@@ -80,7 +29,11 @@ cdef inline bint is_native(const Operand* operand) noexcept nogil:
 
 
 cdef Index widest_stride(const Dimension* dim) noexcept nogil:
-    return max(max(dim.stride[INPUT], -dim.stride[INPUT]), max(dim.stride[SECOND_INPUT], -dim.stride[SECOND_INPUT]))
+    return max(
+        max(dim.stride[INPUT], -dim.stride[INPUT]), max(
+            dim.stride[SECOND_INPUT], -dim.stride[SECOND_INPUT]
+        )
+    )
 
 
 cdef bint is_constant(const Dimensions* dims, int operand) noexcept nogil:
@@ -104,10 +57,10 @@ cdef Index choose_access(Plan* plan) noexcept nogil:
     cdef bint regular = plan.runs == 1 and job.classes.dim[1].size == 1
     cdef Index buffers = job.kernel.term_buffers
     cdef int k
-    for k in range(STASH):
+    for k in range(TERMS):
         if job.operand[k].data == NULL:
             plan.access[k] = ABSENT
-        elif (k == FACTOR or k == ELEMENT_WEIGHT) and is_constant(&job.rows, k) and is_constant(&job.classes, k):
+        elif FACTOR <= k < OUTPUT and is_constant(&job.rows, k) and is_constant(&job.classes, k):
             plan.access[k] = CONSTANT
         else:
             plan.access[k] = STAGED
@@ -171,19 +124,21 @@ cdef void choose_pieces(Plan* plan, Index classes, Index tile_bytes, Index buffe
     plan.piece_length = power_of_two_within(classes_within(plan, limit, buffers))
 
 
-cdef bint can_keep_terms(const Plan* plan) noexcept nogil:
+cdef bint can_store_terms_in_output(const Plan* plan) noexcept nogil:
     cdef const Job* job = plan.job
     if plan.whole or plan.across or job.kernel.term_buffers != 1 or plan.access[OUTPUT] != DIRECT:
         return False
     for k in range(OUTPUT):
         if job.operand[k].data == job.operand[OUTPUT].data:
             return False
-    return plan.runs * plan.run_rows == 1 and plan.pieces <= MOST_KEPT_PIECES
+    return plan.runs * plan.run_rows == 1 and plan.pieces <= MOST_PIECES_IN_OUTPUT
 
 
 cdef void make_plan(Plan* plan, Job* job) noexcept nogil:
     cdef Index classes = max(job.classes.size, 1), run = job.rows.dim[0].size, rows
-    cdef Index streams = (2 if job.operand[SECOND_INPUT].data == NULL else 4) + job.kernel.term_buffers
+    cdef Index streams = (
+        2 if job.operand[SECOND_INPUT].data == NULL else 4
+    ) + job.kernel.term_buffers
     cdef Index tile_bytes = max(L1_BYTES // (streams + job.kernel.outputs), SMALLEST_TILE_BYTES)
     plan.job = job
     choose_rows(plan, classes * sizeof(real), tile_bytes)
@@ -194,15 +149,15 @@ cdef void make_plan(Plan* plan, Job* job) noexcept nogil:
     rows = plan.runs * plan.run_rows
     plan.pitch = round_up(rows if plan.across else plan.piece_length) + WIDTH
     plan.buffer_size = plan.pitch * (plan.piece_length if plan.across else rows) + 5 * WIDTH
-    # If OUTPUT is just ahead of INPUT within a page, each load would wait for a streaming store to end.
+    # With the output just ahead of the input in a page, each load would wait for a streamed store.
     plan.streaming = (
         plan.access[OUTPUT] == DIRECT and not plan.across and classes >= ALIGNED_FROM
         and job.rows.size * classes * <Index>sizeof(real) >= STREAMED_FROM
         and (<size_t>job.operand[OUTPUT].data - <size_t>job.operand[INPUT].data) % PAGE >= PAGE // 4
     )
     # An output cannot do both. The widest vectors stream, as their exponentials cost least.
-    plan.keeps_terms = can_keep_terms(plan) and not (plan.streaming and WIDTH >= 16)
-    plan.streaming &= not plan.keeps_terms
+    plan.terms_in_output = can_store_terms_in_output(plan) and not (plan.streaming and WIDTH >= 16)
+    plan.streaming &= not plan.terms_in_output
 
     plan.even_rows = run
     if plan.across and plan.access[INPUT] == DIRECT and run > 4 * WIDTH:

@@ -4,17 +4,16 @@ cdef enum:
     SHORT_RUN = 256  # elements at a time
 
 
-cdef void run_short(
-    const Kernel* kernel, Index count, const char* first, Index first_stride,
+cdef inline void traverse_short_run(
+    const Kernel* kernel, Settings settings, Index count, const char* first, Index first_stride,
     const char* second, Index second_stride, char* output, Index output_stride,
 ) noexcept nogil:
     cdef real buffers[3][SHORT_RUN + MOST_LANES]
     cdef Operand native = Operand(NULL, FLOAT32 if SINGLE else FLOAT64, sizeof(real))
-    cdef Options options = default_options()
-    cdef FloatMode caller_mode = enter_kernel_mode()
     cdef Totals unused
-    cdef Tile tile = blank_tile(settings_for(&options))
-    tile.rows = tile.groups = 1
+    cdef Tile tile
+    memset(&tile, 0, sizeof(Tile))
+    tile.settings, tile.whole, tile.rows, tile.groups = settings, True, 1, 1
     tile.stream[INPUT].data, tile.stream[OUTPUT].data = buffers[0], buffers[2]
     tile.stream[SECOND_INPUT].data = <real*>NULL if second == NULL else <real*>buffers[1]
     while tile.start < count:
@@ -24,9 +23,8 @@ cdef void run_short(
             read_line(
                 buffers[1], second + tile.start * second_stride, second_stride, tile.length, &native
             )
-        (<Visit>kernel.tile_function)(&tile, NULL, &unused)
+        (<TileFunction>kernel.tile_function)(&tile, NULL, &unused)
         write_line(
             output + tile.start * output_stride, output_stride, buffers[2], tile.length, &native
         )
         tile.start += SHORT_RUN
-    restore_mode(caller_mode)

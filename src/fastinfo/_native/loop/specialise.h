@@ -3,9 +3,13 @@
 #pragma once
 
 template <auto function, auto... constants> struct Specialised {
-    template <class... Rest> static void call(Rest... rest) { function(constants..., rest...); }
-    template <class... Rest> using Pointer = void (*)(Rest...);
-    template <class... Rest> operator Pointer<Rest...>() const { return call<Rest...>; }
+    template <class Result, class... Rest> static Result call(Rest... rest) {
+        return function(constants..., rest...);
+    }
+    template <class Result, class... Rest> using Pointer = Result (*)(Rest...);
+    template <class Result, class... Rest> operator Pointer<Result, Rest...>() const {
+        return call<Result, Rest...>;
+    }
 };
 
 #define SPECIALISE(...) (Specialised<__VA_ARGS__>())

@@ -9,9 +9,13 @@ cdef enum:
     STRIP_VECTORS = 256
     SHORT_LINE = 48  # up to this length, vectors may run across matrices
     MOST_LINES_ACROSS = 2048
+    MOST_PLAIN_LINES = 8192  # with more, a column's plain sum would drift
+    MOST_PARTS = 8
+    PART_ELEMENTS = 1 << 16
     # A scratch block holds two buffers, then a kernel's values by position, then those by group.
     STACK_BUFFER_BYTES = 264 * 1024
     POSITION_BYTES = 64 * 1024
+    STACK_SPARE_BYTES = 256 * 1024  # at the block's end
     GROUPS_OFFSET = 2 * STACK_BUFFER_BYTES + POSITION_BYTES + 1024
 
 cdef struct Matrix
@@ -20,7 +24,7 @@ cdef struct Matrix
 ctypedef void (*Measure)(Matrix* matrix, Lanes* results) noexcept nogil
 
 cdef struct Stack:
-    Crew* crew
+    Run* run
     Measure measure
     Index lines, line_stride, length, stride
     bint across, staged
@@ -81,7 +85,7 @@ cdef void cut_stack(Stack* stack, const Job* job) noexcept nogil:
 
 cdef void stage_lines(const Matrix* matrix, const char* corner, Index lines) noexcept nogil:
     cdef const Stack* stack = matrix.stack
-    cdef const Job* job = stack.crew.plan.job
+    cdef const Job* job = stack.run.job
     cdef real* buffer = matrix.tile.stream[INPUT].data
     cdef Index length = matrix.tile.length
     cdef Block block = Block(
@@ -103,25 +107,27 @@ cdef void stage_lines(const Matrix* matrix, const char* corner, Index lines) noe
         copy_block(&block, False)
 
 
-cdef inline void aim_ahead(Stream* stream, const Stack* stack, const char* corner) noexcept nogil:
+cdef inline void aim_prefetches(
+    Stream* stream, const Stack* stack, const char* corner
+) noexcept nogil:
     """Prefetch what is likely to be opened next."""
-    cdef Index gap = stack.crew.plan.job.rows.dim[0].stride[INPUT], distance = gap * stack.at_once
+    cdef Index gap = stack.run.job.rows.dim[0].stride[INPUT], distance = gap * stack.at_once
     if stack.strips > 1:
         distance = stack.strip_length * stack.stride
     elif not stack.whole:
         distance = stack.band_groups * (1 if stack.across else WIDTH) * stack.line_stride
-    stream.ahead = <const char*>(<size_t>corner + distance)
-    stream.ahead_line_step, stream.ahead_step = stack.line_stride, stack.stride * WIDTH
+    stream.upcoming = <const char*>(<size_t>corner + distance)
+    stream.upcoming_line_step, stream.upcoming_step = stack.line_stride, stack.stride * WIDTH
     if stack.across and stack.line_stride < gap:
-        stream.ahead_line_step *= WIDTH
+        stream.upcoming_line_step *= WIDTH
     if stack.across and stack.stride > gap:
-        stream.ahead_step = stack.stride
+        stream.upcoming_step = stack.stride
 
 
 cdef Tile* open_band(Matrix* matrix, Index band, Index strip) noexcept nogil:
     """Show these lines and positions. A whole matrix must first be opened band by band."""
     cdef const Stack* stack = matrix.stack
-    cdef const Job* job = stack.crew.plan.job
+    cdef const Job* job = stack.run.job
     cdef Tile* tile = &matrix.tile
     cdef Index first_group = band * stack.band_groups
     cdef Index first = first_group * (1 if stack.across else WIDTH), lines
@@ -138,8 +144,8 @@ cdef Tile* open_band(Matrix* matrix, Index band, Index strip) noexcept nogil:
     tile.whole = stack.whole
     corner = matrix.data + first * stack.line_stride + tile.start * stack.stride
     tile.stream[INPUT].data = buffer if stack.staged else <real*>corner
-    tile.stream[STASH].data = buffer + STACK_BUFFER_BYTES // sizeof(real)
-    aim_ahead(&tile.stream[INPUT], stack, corner)
+    tile.stream[TERMS].data = buffer + STACK_BUFFER_BYTES // sizeof(real)
+    aim_prefetches(&tile.stream[INPUT], stack, corner)
     if fresh:
         matrix.band, matrix.strip = band, strip
         if stack.staged:
@@ -153,9 +159,10 @@ cdef void prepare_matrix(Matrix* matrix, const Stack* stack, char* scratch) noex
     """Set what all the matrices of a task have in common."""
     cdef Tile* tile = &matrix.tile
     matrix.stack, matrix.scratch, matrix.band, matrix.strip = stack, scratch, -1, -1
-    tile.settings, tile.across = stack.crew.settings, stack.across
+    tile.settings, tile.across = stack.run.settings, stack.across
     tile.weights = tile.labels = NULL
     tile.streaming = False
+    tile.spare = scratch + stack.run.job.services.scratch_bytes - STACK_SPARE_BYTES
     for k in range(STREAMS):
         tile.stream[k] = Stream(NULL, stack.pitch, WIDTH, scratch, 0, 0)
     if not stack.staged:
@@ -172,7 +179,7 @@ cdef inline Index strip_vectors(const Stack* stack) noexcept nogil:
 
 cdef inline bint gives_up(const Matrix* matrix) noexcept nogil:
     """Ask between tiles, so that Ctrl-C stops even one huge matrix."""
-    return not matrix.stack.whole and must_stop(matrix.stack.crew)
+    return not matrix.stack.whole and must_stop(matrix.stack.run)
 
 
 cdef inline Lanes of_first_line(const Matrix* matrix, Lanes values) noexcept nogil:
@@ -201,13 +208,8 @@ cdef inline Lanes over_positions(
     return of_first_line(matrix, sweep(&line, 0, step, values, ONE_SUM).sum[0])
 
 
-cdef inline Lanes excess_of(Lanes residual, Lanes mass) noexcept nogil:
-    """Twice the divergence between a mass and one that is off by a small `residual`."""
-    return only(mass > 0, residual * (residual / mass))
-
-
 cdef Index step_offset(const Stack* stack, Index step, int operand) noexcept nogil:
-    cdef const Dimensions* rows = &stack.crew.plan.job.rows
+    cdef const Dimensions* rows = &stack.run.job.rows
     cdef Index offset = 0
     if rows.count > 1:
         position = step // stack.inner_steps
@@ -220,19 +222,21 @@ cdef Index step_offset(const Stack* stack, Index step, int operand) noexcept nog
 
 cdef void measure_matrices(const void* context, Index task, char* scratch) noexcept nogil:
     cdef const Stack* stack = <const Stack*>context
-    cdef const Job* job = stack.crew.plan.job
+    cdef const Job* job = stack.run.job
     cdef const Dimension* inner = &job.rows.dim[0]
     cdef Index first = task * stack.steps_per_task, size = stack.groups * stack.group_bytes
     cdef Heap values = Heap(NULL, scratch + GROUPS_OFFSET)
     cdef Lanes results[MAX_RESULTS]
     cdef Matrix matrix
     cdef int k
-    if size > job.services.scratch_bytes - GROUPS_OFFSET:
-        values = take_heap(stack.crew, size)
+    if task and must_stop(stack.run):
+        return
+    if size > job.services.scratch_bytes - GROUPS_OFFSET - STACK_SPARE_BYTES:
+        values = take_heap(stack.run, size)
     prepare_matrix(&matrix, stack, scratch)
     matrix.by_group = values.data
     for step in range(first, min(first + stack.steps_per_task, stack.steps)):
-        if stack.crew.plan.outcome.load() != DONE:
+        if stack.run.outcome.load() != DONE:
             break
         matrix.data, matrix.band = job.operand[INPUT].data + step_offset(stack, step, INPUT), -1
         matrix.count = min(stack.at_once, inner.size - step % stack.inner_steps * stack.at_once)
@@ -247,17 +251,54 @@ cdef void measure_matrices(const void* context, Index task, char* scratch) noexc
     free(values.block)
 
 
-cdef void measure_stack(MatrixJob* task, Measure measure, Index group_bytes) noexcept nogil:
-    cdef const Job* job = task.job
-    cdef Crew crew
+cdef void measure_stack(Run* run, Measure measure, Index group_bytes) noexcept nogil:
     cdef Stack stack
-    if job.rows.size == 0:
-        return
-    start_crew(&crew, task.job)
-    stack.crew, stack.measure, stack.group_bytes = &crew, measure, group_bytes
-    cut_stack(&stack, job)
+    stack.run, stack.measure, stack.group_bytes = run, measure, group_bytes
+    cut_stack(&stack, run.job)
     share_work(
-        &crew, measure_matrices, &stack, ceil_div(stack.steps, stack.steps_per_task),
-        job.rows.size * job.classes.size,
+        run, measure_matrices, &stack, ceil_div(stack.steps, stack.steps_per_task),
+        run.job.rows.size * run.job.classes.size,
     )
-    task.outcome = dismiss_crew(&crew)
+
+
+cdef void transpose_if_quicker(Job* job) noexcept nogil:
+    """For a measure that is the same for a matrix and its transpose."""
+    cdef Dimension along = job.classes.dim[0], between = job.classes.dim[1]
+    if along.size == 1 or (between.size > 1 and widest_stride(&between) < widest_stride(&along)):
+        along, between = between, along
+    if between.size > along.size and (along.size < WIDTH or between.size > MOST_PLAIN_LINES):
+        if not suits_across(job, between.size, along.size, along.stride[INPUT]):
+            along, between = between, along
+    job.classes.dim[0], job.classes.dim[1] = along, between
+
+
+# A large matrix is cut into parts, which are runs of bands that threads can share.
+ctypedef void (*PartFunction)(const void* values, Matrix* matrix, Index part) noexcept nogil
+
+cdef struct Parts:
+    const Matrix* matrix
+    PartFunction function
+    const void* values
+
+
+cdef inline Index count_parts(const Stack* stack) noexcept nogil:
+    cdef Index most = 1 if stack.whole else min(stack.bands, MOST_PARTS)
+    return clamp(stack.lines * stack.pitch // PART_ELEMENTS, 1, most)
+
+
+cdef void process_part(const void* context, Index part, char* scratch) noexcept nogil:
+    cdef const Parts* parts = <const Parts*>context
+    cdef Matrix matrix = parts.matrix[0]
+    prepare_matrix(&matrix, matrix.stack, scratch)
+    parts.function(parts.values, &matrix, part)
+
+
+cdef inline void for_each_part(
+    Matrix* matrix, Index count, PartFunction function, const void* values
+) noexcept nogil:
+    cdef const Stack* stack = matrix.stack
+    cdef Parts parts = Parts(matrix, function, values)
+    if count == 1:
+        function(values, matrix, 0)
+    else:
+        share_work(stack.run, process_part, &parts, count, stack.lines * stack.pitch // 2)

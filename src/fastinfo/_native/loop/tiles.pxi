@@ -1,92 +1,5 @@
 # Batches and tiles: finding their data, staging it in, and storing what a kernel made of it.
 
-# Where a tile's vectors are. A line is one row (along) or one group (across).
-cdef struct Stream:
-    real* data  # NULL if the call has no such operand
-    Index line_step, step  # in reals: between lines, and between a line's vectors
-    const char* ahead  # memory to prefetch meanwhile: the next tile; in whole rows, an output's own
-    Index ahead_line_step, ahead_step  # in bytes
-
-# The job's options in the kernel's precision.
-cdef struct Settings:
-    bint untempered
-    real temperature, inverse_temperature
-    real rate  # log2(e) / temperature
-    real period, period_error  # their sum is 1 / rate to more than the precision
-    real tempered_error  # period_error, or 0 where RELATIVE leaves it out, so that the two agree
-    real scale, smoothing, pseudocount, hessian_scale, beta, most_cancellation
-
-cdef struct Tile:
-    Stream stream[STREAMS]
-    Settings settings
-    bint across, whole, streaming
-    Index rows, groups
-    Index start, length  # the classes it covers
-    const Lanes* weights  # by row, or NULL; sweeps pass over rows of weight 0
-    const Lanes* labels  # by row, counted from `start`, or NULL; `length` if not in this tile
-    real* kept_peak  # where to note this piece's peak while OUTPUT keeps its terms, or NULL
-    real kept_scale  # from those terms to the whole row's
-
-# What one thread needs to visit tiles.
-cdef struct Workspace:
-    Tile tile
-    Lanes labels[MAX_GROUPS]
-    Lanes constants[2]
-    char* scratch
-    FloatMode saved_mode
-
-cdef struct Batch:
-    Plan* plan
-    Workspace* workspace
-    Settings settings
-    char* data[OPERANDS]
-    Index runs, run_rows, rows, groups
-    bint guessing  # a kernel clears it to skip a shortcut for the rest of the task
-    const int64_t* labels
-    const Lanes* weights  # whichever of the next two is 0 for rows that cannot matter, or NULL
-    Lanes row_weights[MAX_GROUPS]  # sample weights; 0 for an ignored label
-    Lanes label_weights[MAX_GROUPS]  # the same times the label's class weight
-    # What kernels find. An integer result is the sum of its own entry and the next.
-    Lanes results[MAX_RESULTS + 1][MAX_GROUPS]
-    int64_t gathered_labels[MAX_GROUPS * WIDTH]
-    real kept_peaks[MOST_KEPT_PIECES]
-
-
-cdef inline Tile blank_tile(Settings settings) noexcept nogil:
-    """A tile of whole rows, without operands, labels or weights."""
-    cdef Tile tile
-    memset(&tile, 0, sizeof(Tile))
-    tile.settings, tile.whole = settings, True
-    return tile
-
-
-cdef inline bint is_uniform(const Tile* tile, int operand) noexcept nogil:
-    """Whether this operand is one constant."""
-    return tile.stream[operand].step == tile.stream[operand].line_step == 0
-
-
-cdef inline bint has(const Batch* batch, int operand) noexcept nogil:
-    return batch.plan.job.operand[operand].data != NULL
-
-
-cdef inline bint any_row(const Batch* batch, Index group, Mask condition) noexcept nogil:
-    """Whether `condition` holds in a lane of this group that is a row rather than padding."""
-    return lane_flags(condition & first_lanes(min(batch.rows - group * WIDTH, WIDTH))) != 0
-
-
-cdef inline Lanes sample_weight(const Batch* batch, Index group) noexcept nogil:
-    return splat(1) if batch.weights == NULL else batch.row_weights[group]
-
-
-cdef inline Lanes label_weight(const Batch* batch, Index group) noexcept nogil:
-    return splat(1) if batch.weights == NULL else batch.label_weights[group]
-
-
-cdef inline Mask counts(const Batch* batch, Index group) noexcept nogil:
-    """The rows that sweeps do not pass over."""
-    return first_lanes(WIDTH) if batch.weights == NULL else batch.weights[group] != 0
-
-
 cdef inline char* row_data(const Batch* batch, int operand, Index run) noexcept nogil:
     return batch.data[operand] + run * batch.plan.job.rows.dim[1].stride[operand]
 
@@ -133,6 +46,17 @@ cdef void read_labels(Batch* batch) noexcept nogil:
                 )[0]
 
 
+cdef inline void read_row_values(Batch* batch, int operand, Lanes* to, real absent) noexcept nogil:
+    cdef const Job* job = batch.plan.job
+    for group in range(batch.groups):
+        to[group] = splat(absent)
+    for run in range(batch.runs if has(batch, operand) else 0):
+        read_line(
+            <real*>to + run * batch.run_rows, row_data(batch, operand, run),
+            job.rows.dim[0].stride[operand], batch.run_rows, &job.operand[operand],
+        )
+
+
 cdef void read_weights(Batch* batch) noexcept nogil:
     cdef const Job* job = batch.plan.job
     cdef real* row_weights = <real*>batch.row_weights
@@ -140,14 +64,7 @@ cdef void read_weights(Batch* batch) noexcept nogil:
     cdef const int64_t* labels = batch.labels
     cdef int64_t ignored = job.options.ignore_index
     cdef Index rows = batch.rows
-    for group in range(batch.groups):
-        batch.row_weights[group] = splat(1)
-    if has(batch, ROW_WEIGHT):
-        for run in range(batch.runs):
-            read_line(
-                row_weights + run * batch.run_rows, row_data(batch, ROW_WEIGHT, run),
-                job.rows.dim[0].stride[ROW_WEIGHT], batch.run_rows, &job.operand[ROW_WEIGHT],
-            )
+    read_row_values(batch, ROW_WEIGHT, batch.row_weights, absent=1)
     batch.weights = batch.row_weights
     if labels == NULL:
         return
@@ -172,9 +89,11 @@ cdef void begin_batch(Batch* batch, Index number) noexcept nogil:
         read_labels(batch)
     if job.ignores_labels or job.options.class_weight != NULL or has(batch, ROW_WEIGHT):
         read_weights(batch)
+    for k in range(job.kernel.results, job.kernel.results + job.kernel.row_inputs):
+        read_row_values(batch, RESULT + k, batch.results[k], absent=0)
 
 
-cdef inline double sum_rows(const Lanes* values, Index rows) noexcept nogil:
+cdef inline double total_of_rows(const Lanes* values, Index rows) noexcept nogil:
     cdef const real* scalars = <const real*>values
     cdef double partial[8]
     cdef double total = 0
@@ -202,7 +121,7 @@ cdef void end_batch(const Batch* batch, double* totals) noexcept nogil:
     cdef int k
     for k in range(job.kernel.results):
         if job.sums_results:
-            totals[k] += sum_rows(batch.results[k], batch.rows)
+            totals[k] += total_of_rows(batch.results[k], batch.rows)
         elif has(batch, RESULT + k):
             stride = job.rows.dim[0].stride[RESULT + k]
             for run in range(batch.runs):
@@ -279,12 +198,12 @@ cdef inline void aim_stream(
     elif plan.whole:
         next_tile = plan.runs * plan.job.rows.dim[1].stride[k]
     stream.data = <real*>(batch.data[k] + start * class_stride)
-    stream.ahead = <const char*>(<size_t>stream.data + next_tile)
-    stream.ahead_line_step = row_stride * (WIDTH if plan.across else 1)
-    stream.ahead_step = class_stride
+    stream.upcoming = <const char*>(<size_t>stream.data + next_tile)
+    stream.upcoming_line_step = row_stride * (WIDTH if plan.across else 1)
+    stream.upcoming_step = class_stride
     if not plan.across or row_stride > class_stride:
-        stream.ahead_step *= WIDTH
-    stream.line_step = stream.ahead_line_step // <Index>sizeof(real)
+        stream.upcoming_step *= WIDTH
+    stream.line_step = stream.upcoming_line_step // <Index>sizeof(real)
     stream.step = class_stride // <Index>sizeof(real) if plan.across else WIDTH
 
 
@@ -320,12 +239,14 @@ cdef void open_tile(
     if batch.labels != NULL:
         locate_labels(batch, workspace)
 
-    for k in range(STASH):
+    for k in range(TERMS):
         stream = &tile.stream[k]
         if plan.access[k] == ABSENT:
             stream[0] = Stream(NULL, 0, 0, <const char*>tile, 0, 0)
         elif plan.access[k] == CONSTANT:
-            stream[0] = Stream(<real*>&workspace.constants[k - FACTOR], 0, 0, <const char*>tile, 0, 0)
+            stream[0] = Stream(
+                <real*>&workspace.constants[k - FACTOR], 0, 0, <const char*>tile, 0, 0
+            )
             read_line(stream.data, batch.data[k], 0, WIDTH if tile.length else 0, &job.operand[k])
         else:
             aim_stream(stream, batch, k, tile.start, writes)
@@ -337,17 +258,17 @@ cdef void open_tile(
                 if k < OUTPUT:
                     copy_tile(batch, tile, k)
     if tile.streaming:
-        tile.stream[OUTPUT].ahead, tile.stream[OUTPUT].ahead_line_step = <const char*>tile, 0
-        tile.stream[OUTPUT].ahead_step = 0
-    for k in range(STASH, STASH + job.kernel.term_buffers):
+        tile.stream[OUTPUT].upcoming, tile.stream[OUTPUT].upcoming_line_step = <const char*>tile, 0
+        tile.stream[OUTPUT].upcoming_step = 0
+    for k in range(TERMS, TERMS + job.kernel.term_buffers):
         tile.stream[k].data = buffer
         tile.stream[k].line_step = tile.length * WIDTH if plan.across else round_up(tile.length)
         tile.stream[k].step = WIDTH
         buffer += plan.buffer_size
-    tile.kept_peak = NULL
-    if plan.keeps_terms and tile.length % WIDTH == 0:  # a stash is written in whole vectors
-        tile.kept_peak = <real*>&batch.kept_peaks[piece]
-        tile.stream[STASH].data = tile.stream[OUTPUT].data
+    tile.piece_peak = NULL
+    if plan.terms_in_output and tile.length % WIDTH == 0:  # terms are stored in whole vectors
+        tile.piece_peak = <real*>&batch.piece_peaks[piece]
+        tile.stream[TERMS].data = tile.stream[OUTPUT].data
     if job.prepares:
         job.kernel.prepare(tile)
 

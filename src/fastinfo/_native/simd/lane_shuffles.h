@@ -3,9 +3,7 @@
 // Lane i of the result is lane Pattern::source(i) of a and b laid end to end.
 template <class Pattern, size_t... I>
 LANES_INLINE Lanes shuffle(Lanes a, Lanes b, std::index_sequence<I...>) {
-#if defined(FASTINFO_PLAIN_LANES)
-    return Reals{(Pattern::source(I) < WIDTH ? a : b).v[Pattern::source(I) % WIDTH]...};
-#elif defined(__clang__)
+#if defined(__clang__)
     return __builtin_shufflevector(a.v, b.v, Pattern::source(I)...);
 #else
     return __builtin_shuffle(a.v, b.v, Words{word(Pattern::source(I))...});

@@ -1,8 +1,8 @@
 // Lanes: one vector register of `real`, and the primitives on it. No mathematics lives here.
 //
 // FASTINFO_REAL (float or double) and the compiler's target flags choose the type. Everything is
-// written on the compiler's vector extensions, with an intrinsic only where they have no
-// spelling. Other compilers, or -DFASTINFO_PLAIN_LANES, get the same operators on plain arrays.
+// written on the vector extensions of GCC and Clang, with an intrinsic only where they have no
+// spelling.
 #pragma once
 
 #include <cstddef>
@@ -12,17 +12,11 @@
 #include <type_traits>
 #include <utility>
 
-#if defined(__GNUC__)
 #define LANES_INLINE inline __attribute__((always_inline))
 #define LANES_OUT_OF_LINE __attribute__((pure, noinline))
-#else
-#define LANES_INLINE __forceinline  // MSVC
-#define LANES_OUT_OF_LINE
-#define FASTINFO_PLAIN_LANES
-#endif
 
-#if defined(__x86_64__) || defined(_M_X64)
-#if defined(__GNUC__) && !defined(__clang__)  // GCC 12 warns about its own AVX-512 header
+#if defined(__x86_64__)
+#if !defined(__clang__)  // GCC 12 warns about its own AVX-512 header
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wuninitialized"
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
@@ -34,8 +28,7 @@
 #define LANES_X86
 #endif
 
-#if defined(FASTINFO_PLAIN_LANES)
-#elif defined(__AVX512F__)
+#if defined(__AVX512F__)
 #define LANES_AVX512
 #define LANES_BYTES 64
 #define LANES_X86_NAME(name) _mm512_##name
@@ -79,14 +72,8 @@ constexpr real INF = std::numeric_limits<real>::infinity();
 constexpr real NOT_A_NUMBER = std::numeric_limits<real>::quiet_NaN();
 constexpr word SIGN_BIT = word(1) << (8 * sizeof(word) - 1);
 
-#if defined(FASTINFO_PLAIN_LANES)
-#include "plain_vector.h"
-using Reals = PlainVector<real>;
-using Words = PlainVector<word>;
-#else
 typedef real Reals __attribute__((vector_size(LANES_BYTES)));
 typedef word Words __attribute__((vector_size(LANES_BYTES)));
-#endif
 
 template <class To, class From> LANES_INLINE To reinterpret(const From& from) {
     static_assert(sizeof(To) == sizeof(From));
@@ -248,10 +235,8 @@ LANES_INLINE Lanes signed_value(Bits a) {
 #if defined(LANES_AVX512)
     return BY_TYPE(_mm512_cvtepi32_ps, _mm512_cvtepi64_pd)(__m512i(a.v));
 #else
-#if !defined(FASTINFO_PLAIN_LANES)
     typedef signed_word Signed __attribute__((vector_size(LANES_BYTES)));
     if (SINGLE) return __builtin_convertvector(Signed(a.v), Reals);
-#endif
     // Move the bits into the mantissa of a float whose last place has their weight.
     const real anchor = real(word(1) << MANTISSA_BITS) * real(word(1) << MANTISSA_BITS);
     return from_bits(((a ^ SIGN_BIT) >> MANTISSA_BITS) | bits_of(anchor)) -
@@ -313,9 +298,7 @@ LANES_INLINE void store_first(real* to, Lanes a, Index count) {
 
 // Ask for the cache line at base + offset. Any address will do: a prefetch cannot fault.
 LANES_INLINE void prefetch(const void* base, Index offset) {
-#if defined(__GNUC__)
     __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(base) + offset), 0, 3);
-#endif
 }
 
 #include "lane_shuffles.h"

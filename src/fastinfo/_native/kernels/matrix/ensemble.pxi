@@ -8,6 +8,18 @@
 # Probabilities are in units of the first member's largest, so log p = x - peak - offset, where the
 # offset is small for a member that is like the first.
 
+from fastinfo._native.maths.elementary cimport (
+    EXP_EXCESS, Sum, add_octaves, add_to, empty_sum, exp_of_non_positive, log_ratio, or_nan,
+    subtraction_error, twice_atanh,
+)
+from fastinfo._native.maths.normaliser cimport (
+    Normaliser, STORE_TERMS, Shift, TERMS_STORED, WITH_MOMENT, entropy_of, shift_for, sweep_again,
+    term_again, total_of_terms,
+)
+from fastinfo._native.maths.terms cimport (
+    DIVERGENCE, IMBALANCE, Ratio, excess_of, reduce_ratio, without_excess,
+)
+
 cdef enum:
     FEW_MEMBERS = 12  # a plain sum of this many is within 6 EPSILON
 
@@ -30,8 +42,8 @@ cdef struct Ensemble:
 cdef void normalise_members(
     Matrix* matrix, Index band, Index first, Index end, Normaliser* found
 ) noexcept nogil:
-    """Merge the strips by halves, as visit_pieces does."""
-    cdef Normaliser later[MAX_GROUPS]
+    """Merge the strips by halves, as process_pieces does."""
+    cdef Normaliser* later = found + min(matrix.stack.band_groups, matrix.stack.groups)
     cdef Index middle = (first + end) // 2
     if end - first > 1:
         normalise_members(matrix, band, first, middle, found)
@@ -40,14 +52,14 @@ cdef void normalise_members(
             for group in range(matrix.tile.groups):
                 merge_normalisers(&found[group], &later[group], &matrix.tile.settings)
     elif matrix.stack.whole:
-        normalise_tile(open_band(matrix, band, 0), found, WITH_MOMENT | WITH_STASH)
+        normalise_tile(open_band(matrix, band, 0), found, WITH_MOMENT | STORE_TERMS)
     else:
         find_moments(open_band(matrix, band, first), NULL, found)
 
 
 cdef inline Lanes member_mass(const Cursor* at) noexcept nogil:
     cdef const Members* members = &(<const Ensemble*>at.row).members
-    return term_again(at, LOGITS, STASH, &members.shift) * per_row(at, &members.scale)
+    return term_again(at, LOGITS, TERMS, &members.shift) * per_row(at, &members.scale)
 
 
 cdef inline Sum member_log(const Cursor* at) noexcept nogil:
@@ -60,9 +72,9 @@ cdef inline Sum member_log(const Cursor* at) noexcept nogil:
 
 cdef inline void mixing_step(const Cursor* at, Totals* totals) noexcept nogil:
     cdef const Ensemble* ensemble = <const Ensemble*>at.row
-    value: Lanes = term_again(at, LOGITS, STASH, &ensemble.members.shift)
-    if not at.flags & STASHED:
-        write(at, STASH, value)
+    value: Lanes = term_again(at, LOGITS, TERMS, &ensemble.members.shift)
+    if not at.flags & TERMS_STORED:
+        write(at, TERMS, value)
     mass, scale = &ensemble.mixture[at.vector].mass, per_row(at, &ensemble.members.scale)
     if ensemble.count > FEW_MEMBERS:
         add_to(mass, value * scale)
@@ -84,7 +96,9 @@ cdef inline void pivot_step(const Cursor* at, Totals* totals) noexcept nogil:
     mixture.log_high = where(near, first.value, logarithm)
     mixture.log_low = only(near, first.error + logarithm)
     # Far from it, r is taken back from its rounded logarithm, so that the two agree.
-    r: Lanes = where(near, total * ensemble.inverse_count, exp_of_non_positive(logarithm, &at.tile.settings))
+    r: Lanes = where(
+        near, total * ensemble.inverse_count, exp_of_non_positive(logarithm, &at.tile.settings)
+    )
     mixture.mass = Sum(only(total > 0, r), splat(0))
 
 
@@ -98,19 +112,19 @@ cdef inline void disagreement_step(const Cursor* at, Totals* totals) noexcept no
     series: Lanes = polynomial(u, EXP_EXCESS) * u * drift
     gap: Lanes = mixture.mass.value - p
     difference: Lanes = where(close, drift + series, gap)
-    totals.sum[0] = totals.sum[0] + where(close, series, gap - drift)
-    totals.sum[1] = totals.sum[1] + difference
+    add(totals, DIVERGENCE, where(close, series, gap - drift))
+    add(totals, IMBALANCE, difference)
     mixture.mass.error = mixture.mass.error + difference
 
 
 cdef inline void mixture_excess_step(const Cursor* at, Totals* totals) noexcept nogil:
     cdef const Sum* mass = &(<const Ensemble*>at.row).mixture[at.vector].mass
-    totals.sum[0] = totals.sum[0] + excess_of(mass.error, mass.value)
+    add(totals, DIVERGENCE, excess_of(mass.error, mass.value))
 
 
 cdef Lanes describe_members(Matrix* matrix, Lanes* unit) noexcept nogil:
     """Fill in the Members, set `unit` to a member's total mass, and return the summed entropy."""
-    cdef Normaliser found[MAX_GROUPS]
+    cdef Normaliser* found = <Normaliser*>matrix.tile.spare
     cdef Members* members
     cdef const Normaliser* own
     entropies: Sum = empty_sum()
@@ -134,7 +148,7 @@ cdef Lanes describe_members(Matrix* matrix, Lanes* unit) noexcept nogil:
 
 
 cdef inline Tile* open_mixed_band(Matrix* matrix, Index band, Index strip) noexcept nogil:
-    """After mixing, a strip of only one band still has its terms in the stash."""
+    """After mixing, a strip of only one band still has its terms in the buffer."""
     cdef Tile* tile = open_band(matrix, band, strip)
     tile.whole |= matrix.stack.bands == 1
     return tile
@@ -167,12 +181,13 @@ cdef Lanes compare_strip(Matrix* matrix, Index strip, Sum* divergence) noexcept 
             ensemble.members = members[number]
             if tile.whole:
                 totals: Totals = sweep(
-                    tile, group, disagreement_step, &ensemble, TWO_SUMS | AHEAD_X | STASHED
+                    tile, group, disagreement_step, &ensemble,
+                    TWO_SUMS | PREFETCH_INPUT | TERMS_STORED
                 )
             else:
-                totals = sweep(tile, group, disagreement_step, &ensemble, TWO_SUMS | AHEAD_X)
-            add_to(divergence, of_real_lines(matrix, number, totals.sum[0]))
-            members[number].residual = members[number].residual + totals.sum[1]
+                totals = sweep(tile, group, disagreement_step, &ensemble, TWO_SUMS | PREFETCH_INPUT)
+            add_to(divergence, of_real_lines(matrix, number, totals.sum[DIVERGENCE]))
+            members[number].residual = members[number].residual + totals.sum[IMBALANCE]
     return over_positions(matrix, mixture_excess_step, &ensemble) * ensemble.inverse_count
 
 
@@ -201,8 +216,10 @@ cdef void measure_ensemble(Matrix* matrix, Lanes* results) noexcept nogil:
     results[0], results[1], results[2] = expected + disagreement, expected, disagreement
 
 
-cdef void ensemble_uncertainty(void* task) noexcept nogil:
-    measure_stack(<MatrixJob*>task, measure_ensemble, sizeof(Members))
+cdef void ensemble_uncertainty(void* run) noexcept nogil:
+    measure_stack(<Run*>run, measure_ensemble, sizeof(Members))
 
 
-register("ensemble_uncertainty", ensemble_uncertainty, contract(results=3, cost=3))
+register(
+    "ensemble_uncertainty", ensemble_uncertainty, contract(results=3, cost=3, on_matrices=True)
+)

@@ -4,15 +4,21 @@
 # marginals leave that difference with small sums over each line and each column. To second order
 # they add known squares, which are taken off.
 
+from fastinfo._native.maths.elementary cimport (
+    Sum, add_to, empty_sum, exponent_of, or_nan, power_of_two,
+)
+from fastinfo._native.maths.terms cimport (
+    DIVERGENCE, IMBALANCE, RESCUE_EXPONENT, above_zero, divergence_term, excess_of, without_excess,
+)
+
 cdef extern from *:
     # Tables are scaled to a total near 2^this, which leaves the most room below for products.
     const int TABLE_EXPONENT "(lanes::EXPONENT_BIAS - 7)"
 
 cdef enum:
-    MOST_PARTS = 8  # of one large table, whose bands threads share
-    PART_ELEMENTS = 1 << 16
     REMEMBERED_STRIPS = 4  # with more than this, the columns' totals are found a second time
-    MOST_PLAIN_LINES = 8192
+    LINE_TOTAL = 0
+    COLUMN_EXCESS = 0
 
 cdef enum TablePass:
     SURVEY
@@ -37,7 +43,8 @@ cdef struct Table:
 cdef inline void marginal_step(const Cursor* at, Totals* totals) noexcept nogil:
     cdef const Table* table = <const Table*>at.row
     x: Lanes = read(at, INPUT)
-    totals.sum[0], totals.low = mul_add(x, table.rescue, totals.sum[0]), minimum(x, totals.low)
+    add_product(totals, LINE_TOTAL, x, table.rescue)
+    take_in(totals, x)
     table.sums[at.vector] = mul_add(x, table.rescue, table.sums[at.vector])
 
 
@@ -47,22 +54,21 @@ cdef inline void dependence_step(const Cursor* at, Totals* totals) noexcept nogi
     column: Lanes = table.columns[at.vector] * table.scale
     share: Lanes = per_row(at, &table.share)
     difference: Lanes = exact_mul_add(-share, column, x * table.scale)
-    totals.sum[0] = totals.sum[0] + divergence_term(
-        above_zero(x, table.scale), above_zero(column, share), difference
-    )
-    totals.sum[1] = totals.sum[1] + difference
+    p, expected = above_zero(x, table.scale), above_zero(column, share)
+    add(totals, DIVERGENCE, divergence_term(p, expected, difference))
+    add(totals, IMBALANCE, difference)
     table.sums[at.vector] = table.sums[at.vector] + difference
 
 
 cdef inline void column_excess_step(const Cursor* at, Totals* totals) noexcept nogil:
     cdef const Table* table = <const Table*>at.row
     column: Lanes = table.columns[at.vector] * table.scale
-    totals.sum[0] = totals.sum[0] + excess_of(table.sums[at.vector], column)
+    add(totals, COLUMN_EXCESS, excess_of(table.sums[at.vector], column))
 
 
-cdef void sweep_part(const Table* whole, Matrix* matrix, Index part) noexcept nogil:
+cdef void sweep_part(const void* whole, Matrix* matrix, Index part) noexcept nogil:
     cdef const Stack* stack = matrix.stack
-    cdef Table table = whole[0]
+    cdef Table table = (<const Table*>whole)[0]
     cdef const Tile* tile
     cdef TableLines* lines
     table.sums += part * STRIP_VECTORS
@@ -74,21 +80,16 @@ cdef void sweep_part(const Table* whole, Matrix* matrix, Index part) noexcept no
             lines = <TableLines*>matrix.by_group + matrix.first_group + group
             if table.action == COMPARE:
                 table.share = lines.total.value / table.total
-                totals: Totals = sweep(tile, group, dependence_step, &table, TWO_SUMS | AHEAD_X)
-                add_to(&lines.divergence, totals.sum[0])
-                lines.residual = lines.residual + totals.sum[1]
+                totals: Totals = sweep(
+                    tile, group, dependence_step, &table, TWO_SUMS | PREFETCH_INPUT
+                )
+                add_to(&lines.divergence, totals.sum[DIVERGENCE])
+                lines.residual = lines.residual + totals.sum[IMBALANCE]
             else:
                 totals = sweep(tile, group, marginal_step, &table, ONE_SUM | LOW)
                 if table.action == SURVEY:
-                    add_to(&lines.total, totals.sum[0])
+                    add_to(&lines.total, totals.sum[LINE_TOTAL])
                     lines.lowest = minimum(totals.low, lines.lowest)
-
-
-cdef void sweep_shared_part(const void* context, Index part, char* scratch) noexcept nogil:
-    cdef const Table* table = <const Table*>context
-    cdef Matrix matrix = table.matrix[0]
-    prepare_matrix(&matrix, table.matrix.stack, scratch)
-    sweep_part(table, &matrix, part)
 
 
 cdef void sweep_strip(Table* table, TablePass action, Index strip) noexcept nogil:
@@ -97,12 +98,7 @@ cdef void sweep_strip(Table* table, TablePass action, Index strip) noexcept nogi
     cdef Lanes* columns = <Lanes*>by_position(table.matrix)
     columns += strip % REMEMBERED_STRIPS * STRIP_VECTORS
     table.action, table.strip, table.columns = action, strip, columns
-    if table.parts == 1:
-        sweep_part(table, table.matrix, 0)
-    else:
-        share_work(
-            stack.crew, sweep_shared_part, table, table.parts, stack.lines * stack.pitch // 2
-        )
+    for_each_part(table.matrix, table.parts, sweep_part, table)
     for vector in range(strip_vectors(stack)):
         total: Lanes = table.sums[vector]
         for part in range(1, table.parts):
@@ -126,7 +122,7 @@ cdef void survey_table(Table* table) noexcept nogil:
         add_to(&total, of_real_lines(matrix, group, lines[group].total.value))
         lowest = minimum(of_real_lines(matrix, group, lines[group].lowest), lowest)
     if lane_flags(lowest < 0):
-        stack.crew.plan.outcome.store(NEGATIVE_INPUT)
+        stack.run.outcome.store(NEGATIVE_INPUT)
     table.total = over_lines(matrix, total.value)
 
 
@@ -134,12 +130,8 @@ cdef void measure_table(Matrix* matrix, Lanes* results) noexcept nogil:
     cdef const Stack* stack = matrix.stack
     cdef const TableLines* lines = <TableLines*>matrix.by_group
     cdef Table table
-    table.matrix, table.rescue, table.parts = matrix, splat(1), 1
+    table.matrix, table.rescue, table.parts = matrix, splat(1), count_parts(stack)
     table.sums = <Lanes*>(matrix.scratch + STACK_BUFFER_BYTES)
-    if not stack.whole:
-        table.parts = clamp(
-            stack.lines * stack.pitch // PART_ELEMENTS, 1, min(stack.bands, MOST_PARTS)
-        )
     survey_table(&table)
     # Sums may have overflowed, or lost subnormal terms.
     small: Mask = table.total < 2.0 ** -10
@@ -175,19 +167,13 @@ cdef void measure_table(Matrix* matrix, Lanes* results) noexcept nogil:
     results[0] = or_nan((mass > 0) & (mass < INF), information / mass * matrix.tile.settings.scale)
 
 
-cdef void mutual_information(void* context) noexcept nogil:
+cdef void mutual_information(void* run) noexcept nogil:
     """A table's transpose has the same value, so lines run whichever way is quicker."""
-    cdef MatrixJob* task = <MatrixJob*>context
-    cdef Dimension along = task.job.classes.dim[0], between = task.job.classes.dim[1]
-    if along.size == 1 or (between.size > 1 and widest_stride(&between) < widest_stride(&along)):
-        along, between = between, along
-    if between.size > along.size and (along.size < WIDTH or between.size > MOST_PLAIN_LINES):
-        if not suits_across(task.job, between.size, along.size, along.stride[INPUT]):
-            along, between = between, along
-    task.job.classes.dim[0], task.job.classes.dim[1] = along, between
-    measure_stack(task, measure_table, sizeof(TableLines))
+    transpose_if_quicker((<Run*>run).job)
+    measure_stack(<Run*>run, measure_table, sizeof(TableLines))
 
 
 register(
-    "mutual_information", mutual_information, contract(results=1, cost=2), NULL, add_pseudocount
+    "mutual_information", mutual_information, contract(results=1, cost=2, on_matrices=True),
+    add_pseudocount
 )

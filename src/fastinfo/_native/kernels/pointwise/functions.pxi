@@ -1,5 +1,10 @@
 # Functions of one element, and sums that check their terms.
 
+from fastinfo._native.maths.elementary cimport (
+    EXPONENT_UNIT, NATURAL, ROUNDER, exp, floored_exp, log, log1p, log_sigmoid, or_nan, sigmoid,
+)
+
+
 cdef inline void sigmoid_step(const Cursor* at, Totals* totals) noexcept nogil:
     write(at, OUTPUT, sigmoid(read(at, INPUT), &at.tile.settings))
 
@@ -39,7 +44,7 @@ cdef inline void log_expit_step(const Cursor* at, Totals* totals) noexcept nogil
 
 cdef inline void surprisal_step(const Cursor* at, Totals* totals) noexcept nogil:
     p: Lanes = read(at, INPUT)
-    check(totals, p)
+    take_in(totals, p)
     write(at, OUTPUT, splat(0) - log(p) * at.tile.settings.scale)
 
 
@@ -52,8 +57,8 @@ cdef inline void product_step(const Cursor* at, Totals* totals) noexcept nogil:
 cdef inline void checked_sum_step(const Cursor* at, Totals* totals) noexcept nogil:
     """A second input holds weights, and values of weight 0 are summed but not checked."""
     x: Lanes = read(at, INPUT)
-    totals.sum[0] = totals.sum[0] + x
-    check(totals, or_nan(read(at, SECOND_INPUT) != 0, x) if present(at, SECOND_INPUT) else x)
+    add(totals, TOTAL, x)
+    take_in(totals, or_nan(read(at, SECOND_INPUT) != 0, x) if present(at, SECOND_INPUT) else x)
 
 
 cdef inline void exp_step(const Cursor* at, Totals* totals) noexcept nogil:
@@ -69,30 +74,26 @@ cdef inline void log1p_step(const Cursor* at, Totals* totals) noexcept nogil:
 
 
 cdef enum:
-    STREAMS_THROUGH = AHEAD_X | AHEAD_OUT
+    STREAMS_THROUGH = PREFETCH_INPUT | PREFETCH_OUTPUT
 
-register_function("sigmoid", for_each_element(sweep_groups, sigmoid_step, STREAMS_THROUGH))
-register_function("expit", for_each_element(sweep_groups, expit_step, STREAMS_THROUGH))
-register_function(
-    "log_sigmoid", for_each_element(sweep_groups, log_sigmoid_step, STREAMS_THROUGH), cost=1.5
-)
-register_function(
-    "log_expit", for_each_element(sweep_groups, log_expit_step, STREAMS_THROUGH), cost=1.5
-)
-register_function("product", for_each_element(sweep_groups, product_step, AHEAD_X), cost=0.5)
+register_function("sigmoid", sweep_with(sigmoid_step, STREAMS_THROUGH, 0))
+register_function("expit", sweep_with(expit_step, STREAMS_THROUGH, 0))
+register_function("log_sigmoid", sweep_with(log_sigmoid_step, STREAMS_THROUGH, 0), cost=1.5)
+register_function("log_expit", sweep_with(log_expit_step, STREAMS_THROUGH, 0), cost=1.5)
+register_function("product", sweep_with(product_step, PREFETCH_INPUT, 0), cost=0.5)
 register(
-    "surprisal", pointwise_on_probabilities, contract(outputs=1),
-    for_each_element(sweep_groups, surprisal_step, LOW | STREAMS_THROUGH),
+    "surprisal", pointwise_on_probabilities, contract(outputs=1), NULL,
+    sweep_with(surprisal_step, LOW | STREAMS_THROUGH, 0),
 )
 register(
-    "checked_sum", pointwise, contract(results=1, cost=0.3),
-    for_each_element(sweep_groups, checked_sum_step, ONE_SUM | CHECKED | AHEAD_X),
+    "checked_sum", pointwise, contract(results=1, cost=0.3), NULL,
+    sweep_with(checked_sum_step, ONE_SUM | CHECKED | PREFETCH_INPUT, 0),
 )
 register(
-    "non_negative_sum", pointwise_on_probabilities, contract(results=1, cost=0.3),
-    for_each_element(sweep_groups, checked_sum_step, ONE_SUM | CHECKED | AHEAD_X),
+    "non_negative_sum", pointwise_on_probabilities, contract(results=1, cost=0.3), NULL,
+    sweep_with(checked_sum_step, ONE_SUM | CHECKED | PREFETCH_INPUT, 0),
 )
 # These let the tests measure the elementary functions' errors.
-register_function("exp", for_each_element(sweep_groups, exp_step, 0))
-register_function("log", for_each_element(sweep_groups, log_step, 0))
-register_function("log1p", for_each_element(sweep_groups, log1p_step, 0))
+register_function("exp", sweep_with(exp_step, 0, 0))
+register_function("log", sweep_with(log_step, 0, 0))
+register_function("log1p", sweep_with(log1p_step, 0, 0))

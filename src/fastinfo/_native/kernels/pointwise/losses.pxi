@@ -1,11 +1,16 @@
 # Losses of one prediction and one target. Each is a step that ends in record_loss, and a row.
 
+from fastinfo._native.maths.elementary cimport (
+    LOG_TAU, Logistic, exp, log, log1p, logistic, or_nan, weighted,
+)
+
+
 cdef inline void squared_error_step(const Cursor* at, Totals* totals) noexcept nogil:
     residual: Lanes = read(at, PREDICTION) - read(at, TARGET)
     record_loss(at, totals, loss=residual * residual, gradient=residual + residual)
 
 
-register_loss("squared_error", for_each_element(sweep_loss, squared_error_step, 0), cost=0.5)
+register_loss("squared_error", loss_with(squared_error_step, 0), cost=0.5)
 
 
 cdef struct Binary:
@@ -39,10 +44,10 @@ cdef inline void binary_newton_step(const Cursor* at, Totals* totals) noexcept n
     write(at, HESSIAN, weighted(weight, point.hessian * at.tile.settings.hessian_scale))
 
 
-register_loss("binary_cross_entropy", for_each_element(sweep_loss, binary_step, CHECKED), cost=2)
+register_loss("binary_cross_entropy", loss_with(binary_step, CHECKED), cost=2)
 register(
-    "binary_cross_entropy_grad_hess", pointwise, contract(outputs=2, cost=1.6),
-    for_each_element(sweep_groups, binary_newton_step, CHECKED),
+    "binary_cross_entropy_grad_hess", pointwise, contract(outputs=2, cost=1.6), NULL,
+    sweep_with(binary_newton_step, CHECKED, 0),
 )
 
 
@@ -55,7 +60,7 @@ cdef inline void gaussian_step(const Cursor* at, Totals* totals) noexcept nogil:
     residual: Lanes = read(at, PREDICTION) - read(at, TARGET)
     variance: Lanes = read(at, VARIANCE)
     gradient: Lanes = residual / variance
-    check(totals, where(variance == 0, splat(-1), variance))
+    take_in(totals, where(variance == 0, splat(-1), variance))
     loss: Lanes = mul_add(gradient, residual, log(variance) + LOG_TAU) * 0.5
     record_loss(at, totals, loss, gradient)
 
@@ -98,5 +103,5 @@ cdef inline void log_kl_term_step(const Cursor* at, Totals* totals) noexcept nog
     record_kl_term(at, totals, exp(log_p, &at.tile.settings), log_p)
 
 
-register_loss("kl_terms", for_each_element(sweep_loss, kl_term_step, 0), cost=1.4)
-register_loss("log_kl_terms", for_each_element(sweep_loss, log_kl_term_step, 0))
+register_loss("kl_terms", loss_with(kl_term_step, 0), cost=1.4)
+register_loss("log_kl_terms", loss_with(log_kl_term_step, 0))

@@ -1,20 +1,38 @@
 # Cross-entropy from logits, its gradient and its diagonal Hessian.
 #
-# A row's weighted target has a hard part, h at the label, and a dense part, t[c] for each class,
-# which comes from soft targets (TARGET) and smoothing, times the class weights (CLASS_WEIGHT). With M = h + sum(t),
+# A row's weighted target has two parts. The hard part is h, at the label. The dense part is t[c]
+# for each class, which is the smoothed soft target times the class weight. With M = h + sum(t),
 #     loss = (h (peak - x[label]) + sum(t (peak - x))) / T + M log1p(rest)
 #     gradient = (M p - t - h at the label) / T
-# No term of the loss is negative.
+# No term of the loss is negative, so nothing in it cancels.
+
+from fastinfo._native.loop.lookups cimport at_row_label, sweeps_for_labels
+from fastinfo._native.maths.elementary cimport or_nan, weighted
+from fastinfo._native.maths.normaliser cimport (
+    Normaliser, Shift, TERMS_IN_OUTPUT, label_loss, log_total, prepare_terms, term_again,
+    total_of_terms, write_from_terms,
+)
 
 cdef enum:
-    LABELS_LATER = KEPT << 1  # a flag for sweeps
+    LABELS_LATER = TERMS_IN_OUTPUT << 1  # a flag for sweeps
+    DENSE_SWEEP = THREE_SUMS | HIGH | LOW | PREFETCH_SECOND
+
+    # The sums of the dense part:
+    WEIGHTED_GAPS = 0
+    ON_LOSERS = 1
+    ON_WINNERS = 2
 
 cdef struct CrossEntropy:
     Shift shift
-    Lanes from_soft, uniform  # t = CLASS_WEIGHT (from_soft TARGET + uniform)
-    Lanes term_scale, dense_scale  # gradient = term_scale * term + dense_scale * t, but:
-    Lanes label_scale, label_offset  # at the label it is label_scale * that + label_offset, and
-    Lanes sole_peak, winner_gradient  # at a winner with p > 1/2, where M p - t would cancel, this
+    # The dense part is class_weight * (from_soft * target + uniform).
+    Lanes from_soft, uniform
+    # Most classes' gradient is g = term_scale * term + dense_scale * t.
+    Lanes term_scale, dense_scale
+    # The label's gradient is label_scale * g + label_offset.
+    Lanes label_scale, label_offset
+    # M p - t would cancel at a class with p > 1/2, so its gradient is found apart. That class's
+    # logit is sole_peak, which is NaN if there is none.
+    Lanes sole_peak, winner_gradient
     Lanes inverse_total, winner_complement, hessian_scale
 
 
@@ -28,19 +46,11 @@ cdef inline Lanes dense_target(const Cursor* at, const CrossEntropy* row) noexce
 cdef inline void dense_step(const Cursor* at, Totals* totals) noexcept nogil:
     cdef const CrossEntropy* row = <const CrossEntropy*>at.row
     x, peak, target = read(at, LOGITS), per_row(at, &row.shift.peak), dense_target(at, row)
-    totals.sum[0] = add_where(target != 0, totals.sum[0], target * (peak - x))
-    totals.sum[1] = add_where(x != peak, totals.sum[1], target)
-    totals.sum[2] = add_where(x == peak, totals.sum[2], target)
+    add_if(totals, WEIGHTED_GAPS, target != 0, target * (peak - x))
+    add_if(totals, ON_LOSERS, x != peak, target)
+    add_if(totals, ON_WINNERS, x == peak, target)
     if present(at, TARGET):
         take_in(totals, read(at, TARGET))
-
-
-cdef void sum_dense_targets(const Tile* tile, const void* rows, void* found) noexcept nogil:
-    for group in range(tile.groups):
-        (<Totals*>found)[group] = sweep(
-            tile, group, dense_step, <const CrossEntropy*>rows + group,
-            THREE_SUMS | HIGH | LOW | AHEAD_Y,
-        )
 
 
 cdef inline Lanes with_label(
@@ -52,7 +62,7 @@ cdef inline Lanes with_label(
 
 cdef inline void label_gradient_step(const Cursor* at, Totals* totals) noexcept nogil:
     cdef const CrossEntropy* row = <const CrossEntropy*>at.row
-    gradient: Lanes = term_again(at, LOGITS, STASH, &row.shift) * per_row(at, &row.term_scale)
+    gradient: Lanes = term_again(at, LOGITS, TERMS, &row.shift) * per_row(at, &row.term_scale)
     write(at, GRADIENT, gradient if at.flags & LABELS_LATER else with_label(at, row, gradient))
 
 
@@ -68,7 +78,7 @@ cdef inline void amend_labels(
 
 
 cdef void write_label_gradient(const Tile* tile, const void* rows, void* unused) noexcept nogil:
-    cdef int flags = ZERO_IF_PASSED_OVER | AHEAD_X | AHEAD_OUT
+    cdef int flags = ZERO_IF_PASSED_OVER | PREFETCH_INPUT | PREFETCH_OUTPUT
     cdef const CrossEntropy* row
     for group in range(tile.groups):
         row = <const CrossEntropy*>rows + group
@@ -83,7 +93,7 @@ cdef void write_label_gradient(const Tile* tile, const void* rows, void* unused)
 
 cdef inline void general_gradient_step(const Cursor* at, Totals* totals) noexcept nogil:
     cdef const CrossEntropy* row = <const CrossEntropy*>at.row
-    value: Lanes = term_again(at, LOGITS, STASH, &row.shift)
+    value: Lanes = term_again(at, LOGITS, TERMS, &row.shift)
     wins: Mask = read(at, LOGITS) == per_row(at, &row.sole_peak)
     gradient: Lanes = mul_add(
         dense_target(at, row), per_row(at, &row.dense_scale), value * per_row(at, &row.term_scale)
@@ -101,16 +111,14 @@ cdef void write_general_gradient(const Tile* tile, const void* rows, void* unuse
     cdef const CrossEntropy* row
     for group in range(tile.groups):
         row = <const CrossEntropy*>rows + group
-        write_from_terms(tile, group, general_gradient_step, row, ZERO_IF_PASSED_OVER | ALL_AHEAD, &row.shift)
-
-
-cdef inline Lanes label_loss(const Normaliser* row, const Settings* settings) noexcept nogil:
-    return mul_add(row.peak - row.picked, splat(settings.inverse_temperature), log_total(row))
+        write_from_terms(
+            tile, group, general_gradient_step, row, ZERO_IF_PASSED_OVER | PREFETCH_ALL, &row.shift
+        )
 
 
 cdef void cross_entropy_of_labels(Batch* batch, const Normaliser* normalisers) noexcept nogil:
     """The common case: no dense part and no Hessian."""
-    cdef CrossEntropy rows[MAX_GROUPS]
+    rows = <CrossEntropy*>group_array(batch, sizeof(CrossEntropy))
     cdef const Normaliser* normaliser
     cdef CrossEntropy* row
     cdef const Settings* settings = &batch.settings
@@ -128,38 +136,40 @@ cdef void cross_entropy_of_labels(Batch* batch, const Normaliser* normalisers) n
         # If the label wins, p - 1 = -rest p.
         row.label_scale = where(right, -normaliser.rest, splat(1))
         row.label_offset = only(~right, -hard)
-    emit(batch, write_label_gradient, rows)
+    write_outputs(batch, write_label_gradient, rows)
 
 
 cdef void cross_entropy_in_general(Batch* batch, const Normaliser* normalisers) noexcept nogil:
-    cdef CrossEntropy rows[MAX_GROUPS]
-    cdef Totals dense[MAX_GROUPS]
+    rows = <CrossEntropy*>group_array(batch, sizeof(CrossEntropy))
+    dense = <Totals*>group_array(batch, sizeof(Totals))
     cdef const Normaliser* normaliser
     cdef CrossEntropy* row
     cdef const Settings* settings = &batch.settings
-    cdef real kept = <real>(1 - batch.plan.job.options.smoothing)
-    cdef real uniform = settings.smoothing / max(batch.plan.job.classes.size, 1)
+    cdef real unsmoothed = <real>(1 - batch.run.job.options.smoothing)
+    cdef real uniform = settings.smoothing / max(batch.classes, 1)
     for group in range(batch.groups):
         prepare_terms(batch, &normalisers[group], &rows[group].shift)
         rows[group].shift.peak = normalisers[group].peak
-        rows[group].from_soft, rows[group].uniform = splat(kept), splat(uniform)
+        rows[group].from_soft, rows[group].uniform = splat(unsmoothed), splat(uniform)
         clear(&dense[group])
     if has(batch, TARGET) or uniform != 0:
-        summarise(batch, sum_dense_targets, rows, dense, sizeof(Totals), merge_totals)
+        dense = sum_rows(batch, sweep_with(dense_step, DENSE_SWEEP, sizeof(CrossEntropy)), rows)
 
     for group in range(batch.groups):
         normaliser, row = &normalisers[group], &rows[group]
-        refuse_out_of_range(batch, group, &dense[group])
+        refuse_out_of_range(batch, group, dense[group].low, dense[group].high)
         weight: Lanes = sample_weight(batch, group)
         hard: Lanes = splat(0)
         if batch.labels != NULL:
-            hard = label_weight(batch, group) * kept
+            hard = label_weight(batch, group) * unsmoothed
         right: Mask = normaliser.picked == normaliser.peak
-        on_losers: Lanes = mul_add(dense[group].sum[1], weight, only(~right, hard))
-        on_winners: Lanes = mul_add(dense[group].sum[2], weight, only(right, hard))
+        on_losers: Lanes = mul_add(dense[group].sum[ON_LOSERS], weight, only(~right, hard))
+        on_winners: Lanes = mul_add(dense[group].sum[ON_WINNERS], weight, only(right, hard))
         mass: Lanes = on_losers + on_winners
         gaps: Lanes = mul_add(
-            dense[group].sum[0], weight, weighted(hard, normaliser.peak - normaliser.picked)
+            dense[group].sum[WEIGHTED_GAPS], weight, weighted(
+                hard, normaliser.peak - normaliser.picked
+            )
         )
         loss: Lanes = mul_add(mass, log_total(normaliser), gaps * settings.inverse_temperature)
         batch.results[0][group] = only(counts(batch, group), loss)
@@ -175,13 +185,14 @@ cdef void cross_entropy_in_general(Batch* batch, const Normaliser* normalisers) 
         row.winner_complement = normaliser.rest * winner_p
         row.hessian_scale = mass * settings.hessian_scale
     if has(batch, GRADIENT):
-        emit(batch, write_general_gradient, rows)
+        write_outputs(batch, write_general_gradient, rows)
 
 
 cdef void cross_entropy(void* context) noexcept nogil:
     cdef Batch* batch = <Batch*>context
-    cdef Normaliser normalisers[MAX_GROUPS]
-    normalise(batch, find_and_stash if has(batch, GRADIENT) else find_normalisers, normalisers)
+    normalisers = normalise(
+        batch, find_and_store_terms if has(batch, GRADIENT) else find_normalisers
+    )
     if batch.labels != NULL and batch.settings.smoothing == 0 and not has(batch, HESSIAN):
         cross_entropy_of_labels(batch, normalisers)
     else:
@@ -190,6 +201,8 @@ cdef void cross_entropy(void* context) noexcept nogil:
 
 register("cross_entropy", cross_entropy, contract(results=1, cost=0.8))
 register(
-    "cross_entropy_and_grad", cross_entropy, contract(outputs=1, results=1, term_buffers=1, cost=1.2)
+    "cross_entropy_and_grad", cross_entropy, contract(
+        outputs=1, results=1, term_buffers=1, cost=1.2
+    )
 )
 register("cross_entropy_grad_hess", cross_entropy, contract(outputs=2, term_buffers=1, cost=1.6))

@@ -1,8 +1,13 @@
-# KL from logits in one round, by the chain rule, so that a long row's terms are computed once.
+# KL from logits in one pass, by the chain rule, so that a long row's terms are computed once.
 #
 # With P and Q the masses that p and q give to the parts of a row,
 #     KL(p || q) = KL(P || Q) + sum(P KL(p || q within the part)).
 # No term is negative, and a part enters KL(P || Q) as one class would, with its centre for x - y.
+
+from fastinfo._native.maths.elementary cimport or_nan
+from fastinfo._native.maths.normaliser cimport (
+    Normaliser, TERMS_STORED, clear_extras, odds, total_of_terms,
+)
 
 cdef struct PartKL:
     Normalisers normalisers
@@ -22,17 +27,18 @@ cdef inline void settle_part(
 
 cdef void find_part_kl(const Tile* piece, const void* unused, void* found) noexcept nogil:
     cdef PartKL* parts = <PartKL*>found
-    cdef Normalisers normalisers[MAX_GROUPS]
+    cdef Normalisers* normalisers = <Normalisers*>piece.spare
     cdef LogitPair row
     cdef Tile tile = piece[0]
-    tile.whole = True  # as a row of its own, whose terms are stashed
+    tile.spare = <char*>(normalisers + tile.groups)
+    tile.whole = True  # as a row of its own, whose terms are stored
     find_plain_pair(&tile, NULL, normalisers)
     for group in range(tile.groups):
         clear_extras(&normalisers[group].p)
         clear_extras(&normalisers[group].q)
         parts[group].normalisers = normalisers[group]
         centre_pair(&normalisers[group], &row, &tile.settings)
-        totals: Totals = sweep(&tile, group, logit_kl_step, &row, TWO_SUMS | STASHED)
+        totals: Totals = sweep(&tile, group, logit_kl_step, &row, TWO_SUMS | TERMS_STORED)
         settle_part(&parts[group], &row, &totals, &tile.settings)
 
 
@@ -71,8 +77,7 @@ cdef void merge_part_kls(void* first, const void* second, const Settings* settin
 
 
 cdef void measure_kl_by_parts(Batch* batch, Lanes* results, real scale) noexcept nogil:
-    cdef PartKL rows[MAX_GROUPS]
-    summarise(batch, find_part_kl, NULL, rows, sizeof(PartKL), merge_part_kls)
+    rows = <PartKL*>summarise(batch, find_part_kl, NULL, sizeof(PartKL), merge_part_kls)
     for group in range(batch.groups):
         row = &rows[group]
         total: Lanes = total_of_terms(&row.normalisers.p) + total_of_terms(&row.normalisers.q)

@@ -1,8 +1,22 @@
-# Divergences between p = softmax(P_LOGITS / T) and q = softmax(Q_LOGITS / T).
+# Divergences between p = softmax(y / T) and q = softmax(x / T).
 #
 # With u = log q - log p, KL(p || q) is the sum of p (e^u - 1 - u), whose terms are never
 # negative. u comes from the exact difference of the logits, so it is accurate when it is tiny.
 # An error z in the constant that centres it adds z^2 / 2, which is taken off at the end.
+
+from fastinfo._native.maths.elementary cimport (
+    EXP_EXCESS, add_octaves, or_nan, power_of_two, subtraction_error, twice_atanh, weighted,
+)
+from fastinfo._native.maths.normaliser cimport (
+    Normaliser, Shift, prepare_terms, sweep_again, term_again, total_of_terms,
+)
+from fastinfo._native.maths.terms cimport (
+    DIVERGENCE, Ratio, WORKING_EXPONENT, above_zero, add_js_term, js_from_sums, reduce_ratio,
+    without_excess,
+)
+
+cdef enum:
+    DRIFT = 1  # the sum of p u, beside the DIVERGENCE
 
 cdef struct Normalisers:
     Normaliser q, p
@@ -25,21 +39,21 @@ cdef struct Comparison:
     Lanes divergence  # p (e^u - 1 - u)
 
 
-cdef inline void find_pair(const Tile* tile, Normalisers* rows, Visit find_q) noexcept nogil:
-    cdef Normaliser found[MAX_GROUPS]
+cdef inline void find_pair(const Tile* tile, Normalisers* rows, TileFunction find_q) noexcept nogil:
+    cdef Normaliser* found = <Normaliser*>tile.spare
     cdef Tile other = tile[0]
-    other.stream[Q_LOGITS], other.stream[STASH] = tile.stream[P_LOGITS], tile.stream[STASH2]
+    other.stream[Q_LOGITS], other.stream[TERMS] = tile.stream[P_LOGITS], tile.stream[SECOND_TERMS]
     other.labels = NULL
     find_q(tile, NULL, found)
     for group in range(tile.groups):
         rows[group].q = found[group]
-    find_and_stash(&other, NULL, found)
+    find_and_store_terms(&other, NULL, found)
     for group in range(tile.groups):
         rows[group].p = found[group]
 
 
 cdef void find_plain_pair(const Tile* tile, const void* unused, void* rows) noexcept nogil:
-    find_pair(tile, <Normalisers*>rows, find_and_stash)
+    find_pair(tile, <Normalisers*>rows, find_and_store_terms)
 
 
 cdef void merge_pairs(void* first, const void* second, const Settings* settings) noexcept nogil:
@@ -60,14 +74,17 @@ cdef inline void centre_pair(
     )
 
 
-cdef void pair_logits(
-    Batch* batch, Visit find, Normalisers* normalisers, LogitPair* rows
-) noexcept nogil:
-    summarise(batch, find, NULL, normalisers, sizeof(Normalisers), merge_pairs)
+cdef inline Normalisers* normalise_pair(Batch* batch, TileFunction find) noexcept nogil:
+    return <Normalisers*>summarise(batch, find, NULL, sizeof(Normalisers), merge_pairs)
+
+
+cdef LogitPair* pair_logits(Batch* batch, const Normalisers* normalisers) noexcept nogil:
+    rows = <LogitPair*>group_array(batch, sizeof(LogitPair))
     for group in range(batch.groups):
         prepare_terms(batch, &normalisers[group].q, &rows[group].q_shift)
         prepare_terms(batch, &normalisers[group].p, &rows[group].p_shift)
         centre_pair(&normalisers[group], &rows[group], &batch.settings)
+    return rows
 
 
 cdef inline Comparison compare_masses(
@@ -88,8 +105,8 @@ cdef inline Comparison compare_logits(const Cursor* at) noexcept nogil:
     cdef const LogitPair* row = <const LogitPair*>at.row
     cdef const Centre* centre = &row.centre
     x, y = read(at, Q_LOGITS), read(at, P_LOGITS)
-    q: Lanes = term_again(at, Q_LOGITS, STASH, &row.q_shift) * per_row(at, &row.q_scale)
-    p: Lanes = term_again(at, P_LOGITS, STASH2, &row.p_shift) * per_row(at, &row.p_scale)
+    q: Lanes = term_again(at, Q_LOGITS, TERMS, &row.q_shift) * per_row(at, &row.q_scale)
+    p: Lanes = term_again(at, P_LOGITS, SECOND_TERMS, &row.p_shift) * per_row(at, &row.p_scale)
     gap: Lanes = x - y
     # The clamp replaces NaN, so that the gap is -inf if q alone is masked.
     error: Lanes = maximum(subtraction_error(x, y, gap), splat(-LARGEST))
@@ -100,19 +117,20 @@ cdef inline Comparison compare_logits(const Cursor* at) noexcept nogil:
 
 
 cdef inline void add_comparison(Totals* totals, const Comparison* comparison) noexcept nogil:
-    totals.sum[0] = totals.sum[0] + comparison.divergence
-    totals.sum[1] = totals.sum[1] + comparison.drift
+    add(totals, DIVERGENCE, comparison.divergence)
+    add(totals, DRIFT, comparison.drift)
 
 
 cdef inline Lanes centring_error(const Totals* totals) noexcept nogil:
     """z, the sum of p (e^u - 1), or 0 where it is only the noise of a large divergence."""
-    z: Lanes = totals.sum[0] + totals.sum[1]
+    z: Lanes = totals.sum[DIVERGENCE] + totals.sum[DRIFT]
     return only(magnitude(z) < 1e-4, z)
 
 
 cdef inline Lanes kl_from_sums(const Totals* totals) noexcept nogil:
     z: Lanes = centring_error(totals)
-    total: Lanes = minimum(totals.sum[0], splat(INF))  # a NaN is an underflowed p times -inf
+    # A NaN is an underflowed p times -inf.
+    total: Lanes = minimum(totals.sum[DIVERGENCE], splat(INF))
     return without_excess(total, z * z * 0.5)
 
 
@@ -131,7 +149,7 @@ cdef inline void sweep_logits(
     for group in range(tile.groups):
         row = <const LogitPair*>rows + group
         (<Totals*>found)[group] = sweep_again(
-            tile, group, step, row, flags | TWO_SUMS | AHEAD_X | AHEAD_Y,
+            tile, group, step, row, flags | TWO_SUMS | PREFETCH_INPUTS,
             (row.p_shift.base != 0) | (row.q_shift.base != 0),
         )
 
@@ -141,7 +159,7 @@ cdef void sum_logit_kl(const Tile* tile, const void* rows, void* found) noexcept
 
 
 cdef void sum_logit_kl_and_grad(const Tile* tile, const void* rows, void* found) noexcept nogil:
-    sweep_logits(tile, rows, found, logit_kl_step, ZERO_IF_PASSED_OVER | AHEAD_OUT)
+    sweep_logits(tile, rows, found, logit_kl_step, ZERO_IF_PASSED_OVER | PREFETCH_OUTPUT)
 
 
 cdef inline Mask both_defined(const LogitPair* row) noexcept nogil:
@@ -151,23 +169,17 @@ cdef inline Mask both_defined(const LogitPair* row) noexcept nogil:
 cdef void measure_kl(
     Batch* batch, const LogitPair* rows, Lanes* results, real scale
 ) noexcept nogil:
-    cdef Totals found[MAX_GROUPS]
     cdef bint writes = has(batch, GRADIENT)
-    summarise(
-        batch, sum_logit_kl_and_grad if writes else sum_logit_kl, rows, found, sizeof(Totals),
-        merge_totals, writes,
-    )
+    found = sum_rows(batch, sum_logit_kl_and_grad if writes else sum_logit_kl, rows, writes)
     for group in range(batch.groups):
         results[group] = or_nan(both_defined(&rows[group]), kl_from_sums(&found[group]) * scale)
 
 
 cdef void find_kl(Batch* batch, real scale, real gradient_scale) noexcept nogil:
-    cdef Normalisers normalisers[MAX_GROUPS]
-    cdef LogitPair rows[MAX_GROUPS]
-    if not batch.plan.whole and not has(batch, GRADIENT):
+    if not batch.whole and not has(batch, GRADIENT):
         measure_kl_by_parts(batch, batch.results[0], scale)
         return
-    pair_logits(batch, find_plain_pair, normalisers, rows)
+    rows = pair_logits(batch, normalise_pair(batch, find_plain_pair))
     for group in range(batch.groups):
         rows[group].gradient_scale = sample_weight(batch, group) * gradient_scale
     measure_kl(batch, rows, batch.results[0], scale)
@@ -190,7 +202,8 @@ cdef void distillation(void* context) noexcept nogil:
 cdef inline void logit_js_step(const Cursor* at, Totals* totals) noexcept nogil:
     comparison, mass = compare_logits(at), power_of_two(splat(WORKING_EXPONENT))
     q, p = above_zero(comparison.q, mass), above_zero(comparison.p, mass)
-    add_js_term(totals, q, p, comparison.difference * mass)
+    q_share, p_share = at.tile.settings.beta_complement, at.tile.settings.beta
+    add_js_term(totals, q, p, comparison.difference * mass, q_share, p_share)
 
 
 cdef void sum_logit_js(const Tile* tile, const void* rows, void* found) noexcept nogil:
@@ -199,13 +212,11 @@ cdef void sum_logit_js(const Tile* tile, const void* rows, void* found) noexcept
 
 cdef void js_from_logits(void* context) noexcept nogil:
     cdef Batch* batch = <Batch*>context
-    cdef Normalisers normalisers[MAX_GROUPS]
-    cdef LogitPair rows[MAX_GROUPS]
-    cdef Totals found[MAX_GROUPS]
-    pair_logits(batch, find_plain_pair, normalisers, rows)
-    summarise(batch, sum_logit_js, rows, found, sizeof(Totals), merge_totals)
+    rows = pair_logits(batch, normalise_pair(batch, find_plain_pair))
+    found = sum_rows(batch, sum_logit_js, rows)
+    inverse_mass: Lanes = power_of_two(splat(-WORKING_EXPONENT))
     for group in range(batch.groups):
-        divergence: Lanes = js_from_sums(&found[group], power_of_two(splat(-WORKING_EXPONENT)))
+        divergence: Lanes = js_from_sums(&found[group], inverse_mass, batch.run.job.options.beta)
         divergence = divergence * batch.settings.scale
         batch.results[0][group] = or_nan(both_defined(&rows[group]), divergence)
 

@@ -1,19 +1,17 @@
 # softmax, log_softmax, logsumexp and entropy_from_logits.
 
+from fastinfo._native.maths.elementary cimport log1p
+from fastinfo._native.maths.normaliser cimport (
+    Normaliser, REST, SMALL_UNTEMPERED, Shift, clear_extras, entropy_of, log_total, prepare_terms,
+    term, term_again, top_term, total_of_terms, write_from_terms,
+)
+
 cdef struct Softmax:
     Shift shift
     Lanes total, inverse, inverse_error
 
 cdef struct LogSoftmax:
     Lanes peak, log_winner
-
-
-cdef inline void mask_step(const Cursor* at, Totals* totals) noexcept nogil:
-    write(at, LOGITS, where(read(at, INCLUDED) != 0, read(at, LOGITS), splat(-INF)))
-
-
-cdef void mask_logits(const void* tile) noexcept nogil:
-    sweep_tile(<const Tile*>tile, mask_step)
 
 
 cdef inline void set_total(Softmax* row, Lanes total) noexcept nogil:
@@ -25,7 +23,7 @@ cdef inline void set_total(Softmax* row, Lanes total) noexcept nogil:
 
 cdef inline void softmax_step(const Cursor* at, Totals* totals) noexcept nogil:
     cdef const Softmax* row = <const Softmax*>at.row
-    value: Lanes = term_again(at, LOGITS, STASH, &row.shift)
+    value: Lanes = term_again(at, LOGITS, TERMS, &row.shift)
     if FUSED:
         correction: Lanes = value * per_row(at, &row.inverse_error)
         write(at, OUTPUT, mul_add(value, per_row(at, &row.inverse), correction))
@@ -37,28 +35,32 @@ cdef void write_softmax(const Tile* tile, const void* rows, void* unused) noexce
     cdef const Softmax* row
     for group in range(tile.groups):
         row = <const Softmax*>rows + group
-        write_from_terms(tile, group, softmax_step, row, AHEAD_X | AHEAD_OUT, &row.shift)
+        write_from_terms(
+            tile, group, softmax_step, row, PREFETCH_INPUT | PREFETCH_OUTPUT, &row.shift
+        )
 
 
 cdef inline void total_step(const Cursor* at, Totals* totals) noexcept nogil:
     value: Lanes = term(at, read(at, LOGITS), <const Shift*>at.row)
-    totals.sum[0] = totals.sum[0] + value
-    write(at, STASH, value)
+    add(totals, REST, value)
+    write(at, TERMS, value)
 
 
-cdef inline void sum_and_stash(
+cdef inline void sum_and_store_terms(
     const Tile* tile, const Shift* shifts, Softmax* rows, int flags
 ) noexcept nogil:
     for group in range(tile.groups):
-        set_total(&rows[group], sweep(tile, group, total_step, &shifts[group], flags).sum[0])
+        set_total(&rows[group], sweep(tile, group, total_step, &shifts[group], flags).sum[REST])
 
 
 cdef inline void find_totals(const Tile* tile, Shift* shifts, Softmax* rows) noexcept nogil:
     """Probabilities need only the plain total, which is cheaper than leaving out the winner."""
     if find_shifts(tile, shifts):
-        sum_and_stash(tile, shifts, rows, ONE_SUM | AHEAD_X | AHEAD_OUT | ORDINARY)
+        sum_and_store_terms(
+            tile, shifts, rows, ONE_SUM | PREFETCH_INPUT | PREFETCH_OUTPUT | SMALL_UNTEMPERED
+        )
     else:
-        sum_and_stash(tile, shifts, rows, ONE_SUM | AHEAD_X | AHEAD_OUT)
+        sum_and_store_terms(tile, shifts, rows, ONE_SUM | PREFETCH_INPUT | PREFETCH_OUTPUT)
 
 
 cdef void whole_softmax(const Tile* tile, const void* no_rows, void* unused) noexcept nogil:
@@ -78,36 +80,34 @@ cdef void find_rough_normalisers(const Tile* tile, const void* unused, void* fou
         row.peak, row.top = shifts[group].peak, top_term(&shifts[group], &tile.settings, 0)
         row.rest = rows[group].total / maximum(row.top, splat(SMALLEST_NORMAL)) - 1
         clear_extras(row)
-    note_kept_peak(tile, <Normaliser*>found)
+    note_piece_peak(tile, <Normaliser*>found)
 
 
-cdef void softmax_in_rounds(Batch* batch, Visit find) noexcept nogil:
-    cdef Normaliser normalisers[MAX_GROUPS]
-    cdef Softmax rows[MAX_GROUPS]
-    normalise(batch, find, normalisers)
+cdef void softmax_in_passes(Batch* batch, TileFunction find) noexcept nogil:
+    rows = <Softmax*>group_array(batch, sizeof(Softmax))
+    normalisers = normalise(batch, find)
     for group in range(batch.groups):
         batch.results[0][group] = normalisers[group].peak + log1p(normalisers[group].rest)
         prepare_terms(batch, &normalisers[group], &rows[group].shift)
         set_total(&rows[group], total_of_terms(&normalisers[group]))
-    emit(batch, write_softmax, rows)
+    write_outputs(batch, write_softmax, rows)
 
 
 cdef void softmax_and_logsumexp(void* batch) noexcept nogil:
-    softmax_in_rounds(<Batch*>batch, find_and_stash)
+    softmax_in_passes(<Batch*>batch, find_and_store_terms)
 
 
 cdef void softmax(void* context) noexcept nogil:
     cdef Batch* batch = <Batch*>context
-    if batch.plan.whole:
-        emit(batch, whole_softmax, NULL)
+    if batch.whole:
+        write_outputs(batch, whole_softmax, NULL)
     else:
-        softmax_in_rounds(batch, find_and_stash if batch.plan.across else find_rough_normalisers)
+        softmax_in_passes(batch, find_and_store_terms if batch.across else find_rough_normalisers)
 
 
 cdef void logsumexp(void* context) noexcept nogil:
     cdef Batch* batch = <Batch*>context
-    cdef Normaliser rows[MAX_GROUPS]
-    normalise(batch, find_normalisers, rows)
+    rows = normalise(batch, find_normalisers)
     for group in range(batch.groups):
         batch.results[0][group] = rows[group].peak + log1p(rows[group].rest)
 
@@ -123,42 +123,37 @@ cdef inline void log_softmax_step(const Cursor* at, Totals* totals) noexcept nog
 cdef void write_log_softmax(const Tile* tile, const void* rows, void* unused) noexcept nogil:
     for group in range(tile.groups):
         sweep_light(
-            tile, group, log_softmax_step, <const LogSoftmax*>rows + group, AHEAD_X | AHEAD_OUT
+            tile, group, log_softmax_step, <const LogSoftmax*>rows + group,
+            PREFETCH_INPUT | PREFETCH_OUTPUT
         )
 
 
 cdef void find_before_writing(const Tile* tile, const void* unused, void* rows) noexcept nogil:
     if tile.whole:
-        normalise_tile(tile, rows, AHEAD_X | AHEAD_OUT)
+        normalise_tile(tile, rows, PREFETCH_INPUT | PREFETCH_OUTPUT)
     else:
         find_normalisers(tile, NULL, rows)
 
 
 cdef void log_softmax(void* context) noexcept nogil:
     cdef Batch* batch = <Batch*>context
-    cdef Normaliser normalisers[MAX_GROUPS]
-    cdef LogSoftmax rows[MAX_GROUPS]
-    normalise(batch, find_before_writing, normalisers)
+    rows = <LogSoftmax*>group_array(batch, sizeof(LogSoftmax))
+    normalisers = normalise(batch, find_before_writing)
     for group in range(batch.groups):
         rows[group] = LogSoftmax(normalisers[group].peak, -log_total(&normalisers[group]))
-    emit(batch, write_log_softmax, rows)
-
-
-cdef void find_moments(const Tile* tile, const void* unused, void* rows) noexcept nogil:
-    normalise_tile(tile, rows, WITH_MOMENT | AHEAD_X)
+    write_outputs(batch, write_log_softmax, rows)
 
 
 cdef void entropy_from_logits(void* context) noexcept nogil:
     cdef Batch* batch = <Batch*>context
-    cdef Normaliser rows[MAX_GROUPS]
-    normalise(batch, find_moments, rows)
+    rows = normalise(batch, find_moments)
     for group in range(batch.groups):
         batch.results[0][group] = entropy_of(&rows[group]) * batch.settings.scale
 
 
-register("softmax", softmax, contract(outputs=1, term_buffers=1), NULL, mask_logits)
-register("log_softmax", log_softmax, contract(outputs=1), NULL, mask_logits)
-register("logsumexp", logsumexp, contract(results=1, cost=0.8), NULL, mask_logits)
+register("softmax", softmax, contract(outputs=1, term_buffers=1), mask_logits)
+register("log_softmax", log_softmax, contract(outputs=1), mask_logits)
+register("logsumexp", logsumexp, contract(results=1, cost=0.8), mask_logits)
 register(
     "softmax_and_logsumexp", softmax_and_logsumexp, contract(outputs=1, results=1, term_buffers=1)
 )

@@ -1,7 +1,13 @@
 # SciPy's logsumexp with a weight for each term.
 
+from fastinfo._native.maths.elementary cimport log, subtraction_error, weighted
+from fastinfo._native.maths.normaliser cimport Shift, shift_for, term, top_term
+
 cdef enum:
     TERM_WEIGHT = SECOND_INPUT
+
+    AT_PEAK = 0  # the sums
+    BELOW_PEAK = 1
 
 cdef struct WeightedRow:
     Shift shift
@@ -15,13 +21,6 @@ cdef inline void weighted_peak_step(const Cursor* at, Totals* totals) noexcept n
     totals.low = minimum(-magnitude(weight), totals.low)
 
 
-cdef void find_weighted_peaks(const Tile* tile, const void* no_rows, void* found) noexcept nogil:
-    for group in range(tile.groups):
-        (<Totals*>found)[group] = sweep(
-            tile, group, weighted_peak_step, NULL, HIGH | LOW | AHEAD_X | AHEAD_Y
-        )
-
-
 cdef inline void weighted_term_step(const Cursor* at, Totals* totals) noexcept nogil:
     """Weights at the peak are summed apart, so that they cancel exactly and hide no small term."""
     cdef const WeightedRow* row = <const WeightedRow*>at.row
@@ -29,26 +28,17 @@ cdef inline void weighted_term_step(const Cursor* at, Totals* totals) noexcept n
     weight: Lanes = read(at, TERM_WEIGHT) * per_row(at, &row.scale)
     wins: Mask = x == per_row(at, &row.shift.peak)
     value = weighted(weight, where(wins, per_row(at, &row.winner), term(at, x, &row.shift)))
-    totals.sum[0] = add_where(wins, totals.sum[0], value)
-    totals.sum[1] = add_where(~wins, totals.sum[1], value)
-
-
-cdef void sum_weighted_terms(const Tile* tile, const void* rows, void* found) noexcept nogil:
-    for group in range(tile.groups):
-        (<Totals*>found)[group] = sweep(
-            tile, group, weighted_term_step, <const WeightedRow*>rows + group,
-            TWO_SUMS | AHEAD_X | AHEAD_Y,
-        )
+    add_if(totals, AT_PEAK, wins, value)
+    add_if(totals, BELOW_PEAK, ~wins, value)
 
 
 cdef void weighted_logsumexp(void* context) noexcept nogil:
-    """The log of the magnitude, and the sign, of the sum of TERM_WEIGHT exp(LOGITS). A TERM_WEIGHT of 0 hides its LOGITS."""
+    """The log of the magnitude, and the sign, of the sum of w exp(x). A weight of 0 hides its x."""
     cdef Batch* batch = <Batch*>context
-    cdef Totals found[MAX_GROUPS]
-    cdef WeightedRow rows[MAX_GROUPS]
+    rows = <WeightedRow*>group_array(batch, sizeof(WeightedRow))
     cdef Shift* shift
     cdef Lanes peak, heaviest, top, winners, rest, total, correction, logarithm
-    summarise(batch, find_weighted_peaks, NULL, found, sizeof(Totals), merge_totals)
+    found = sum_rows(batch, sweep_with(weighted_peak_step, HIGH | LOW | PREFETCH_INPUTS, 0))
     for group in range(batch.groups):
         peak, heaviest = found[group].high, -found[group].low
         rows[group].shift = shift_for(peak, &batch.settings)
@@ -58,12 +48,14 @@ cdef void weighted_logsumexp(void* context) noexcept nogil:
             splat(2.0 ** -48),
             where(heaviest < SMALLEST_NORMAL * 2.0 ** 64, splat(2.0 ** 64), splat(1)),
         )
-    summarise(batch, sum_weighted_terms, rows, found, sizeof(Totals), merge_totals)
+    found = sum_rows(
+        batch, sweep_with(weighted_term_step, TWO_SUMS | PREFETCH_INPUTS, sizeof(WeightedRow)), rows
+    )
     for group in range(batch.groups):
         shift = &rows[group].shift
         top = top_term(shift, &batch.settings, 0)
-        winners = found[group].sum[0]
-        rest = found[group].sum[1] / where(is_finite(shift.peak), top, splat(1))
+        winners = found[group].sum[AT_PEAK]
+        rest = found[group].sum[BELOW_PEAK] / where(is_finite(shift.peak), top, splat(1))
         total = winners + rest
         # log(total + error) = log(total) + error / total, which is log1p(rest) if winners = 1.
         correction = subtraction_error(winners, -rest, total) / total

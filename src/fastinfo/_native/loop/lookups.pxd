@@ -1,7 +1,9 @@
 # Things to find in a tile that need less than a sweep: each row's extremes, and its label's value.
 
-cdef inline void take_in(Totals* totals, Lanes x) noexcept nogil:
-    totals.high, totals.low = maximum(x, totals.high), minimum(x, totals.low)
+from fastinfo._native.job.job cimport INPUT, Index
+from fastinfo._native.loop.sweep cimport *
+from fastinfo._native.loop.types cimport Stream, Tile
+from fastinfo._native.simd.lanes cimport *
 
 
 cdef inline void take_in_totals(Totals* totals, const Totals* other) noexcept nogil:

@@ -4,13 +4,18 @@
 # Everything here is inlined with constant arguments, so each sweep compiles to tight loops
 # (across rows, along a row, a row's last partial vector) that hold only what its step uses.
 
+from fastinfo._native.job.job cimport *
+from fastinfo._native.loop.types cimport *
+from fastinfo._native.simd.lanes cimport *
+
+
 cdef enum:
     # Flags for `sweep`. The streams to prefetch; give them to a kernel's slowest sweep:
-    AHEAD_X = 1 << INPUT
-    AHEAD_Y = 1 << SECOND_INPUT
-    AHEAD_OUT = 1 << OUTPUT
-    AHEAD_OUT2 = 1 << SECOND_OUTPUT
-    ALL_AHEAD = (1 << STASH) - 1
+    PREFETCH_INPUT = 1 << INPUT
+    PREFETCH_SECOND = 1 << SECOND_INPUT
+    PREFETCH_INPUTS = PREFETCH_INPUT | PREFETCH_SECOND
+    PREFETCH_OUTPUT = 1 << OUTPUT
+    PREFETCH_ALL = (1 << TERMS) - 1
     # The totals that the step accumulates; the others come back as `clear` left them:
     ONE_SUM = 1 << 8
     TWO_SUMS = 3 << 8
@@ -27,7 +32,7 @@ cdef enum:
 
 # What a step accumulates.
 cdef struct Totals:
-    Lanes sum[4]
+    Lanes sum[4]  # each kernel names its own
     Lanes high, low
 
 cdef struct Cursor:
@@ -45,7 +50,7 @@ ctypedef void (*Step)(const Cursor* at, Totals* totals) noexcept nogil
 
 cdef inline real* address(const Cursor* at, int k) noexcept nogil:
     cdef Index step = at.tile.stream[k].step
-    if k >= STASH or not (at.across or k == FACTOR or k == ELEMENT_WEIGHT):
+    if k >= TERMS or not (at.across or k == FACTOR or k == ELEMENT_WEIGHT):
         step = WIDTH
     return (
         at.tile.stream[k].data + at.line * at.tile.stream[k].line_step
@@ -62,7 +67,7 @@ cdef inline bint only_writes(const Cursor* at) noexcept nogil:
 
 
 cdef inline Lanes read(const Cursor* at, int k) noexcept nogil:
-    if at.partial and k < STASH:
+    if at.partial and k < TERMS:
         return load_first(address(at, k), at.count)
     return load(address(at, k))
 
@@ -70,7 +75,7 @@ cdef inline Lanes read(const Cursor* at, int k) noexcept nogil:
 cdef inline void write(const Cursor* at, int k, Lanes value) noexcept nogil:
     if at.flags & ZERO_IF_PASSED_OVER and at.across and at.tile.weights != NULL:
         value = only(at.tile.weights[at.group] != 0, value)
-    if at.partial and (k < STASH or only_writes(at)):
+    if at.partial and (k < TERMS or only_writes(at)):
         store_first(address(at, k), value, at.count)
     elif k == OUTPUT and only_writes(at) and not at.across and at.tile.streaming:
         store_streaming(address(at, k), value)
@@ -95,16 +100,34 @@ cdef inline void clear(Totals* totals) noexcept nogil:
     totals.low = splat(INF)
 
 
+cdef inline void add(Totals* totals, int which, Lanes value) noexcept nogil:
+    totals.sum[which] = totals.sum[which] + value
+
+
+cdef inline void add_if(Totals* totals, int which, Mask condition, Lanes value) noexcept nogil:
+    totals.sum[which] = add_where(condition, totals.sum[which], value)
+
+
+cdef inline void add_product(Totals* totals, int which, Lanes a, Lanes b) noexcept nogil:
+    totals.sum[which] = mul_add(a, b, totals.sum[which])
+
+
+cdef inline void take_in(Totals* totals, Lanes x) noexcept nogil:
+    """Update both extremes, unless x is NaN."""
+    totals.high, totals.low = maximum(x, totals.high), minimum(x, totals.low)
+
+
 cdef inline void prefetch_stream(const Cursor* at, int k) noexcept nogil:
     if at.flags & (1 << k):
         prefetch(
-            at.tile.stream[k].ahead,
-            at.line * at.tile.stream[k].ahead_line_step + at.vector * at.tile.stream[k].ahead_step,
+            at.tile.stream[k].upcoming,
+            at.line * at.tile.stream[k].upcoming_line_step
+            + at.vector * at.tile.stream[k].upcoming_step,
         )
 
 
-cdef inline void take_step(Cursor* at, Step step, Totals* totals, bint ahead=True) noexcept nogil:
-    if ahead:
+cdef inline void take_step(Cursor* at, Step step, Totals* totals, bint prefetches) noexcept nogil:
+    if prefetches:
         prefetch_stream(at, INPUT)
         prefetch_stream(at, SECOND_INPUT)
         prefetch_stream(at, OUTPUT)
@@ -119,13 +142,13 @@ cdef inline Totals sweep_block(Cursor* at, Step step, Index end) noexcept nogil:
     clear(&totals)
     if sizeof(Lanes) < CACHE_LINE and not at.across:  # two vectors share their prefetches
         while at.vector + 1 < end:
-            take_step(at, step, &totals)
-            take_step(at, step, &totals, False)
+            take_step(at, step, &totals, prefetches=True)
+            take_step(at, step, &totals, prefetches=False)
         if at.vector < end:
-            take_step(at, step, &totals)
+            take_step(at, step, &totals, prefetches=True)
         return totals
     while at.vector < end:
-        take_step(at, step, &totals)
+        take_step(at, step, &totals, prefetches=True)
     return totals
 
 
@@ -166,7 +189,7 @@ cdef inline Totals sweep_line(Cursor* at, Step step, Index vectors) noexcept nog
 cdef inline void take_partial_step(Cursor* at, Step step, Totals* totals) noexcept nogil:
     cdef Totals last = totals[0]
     at.partial = True
-    take_step(at, step, &last)
+    take_step(at, step, &last, prefetches=True)
     inside: Mask = first_lanes(at.count)
     totals.sum[0] = where(inside, last.sum[0], totals.sum[0])
     totals.sum[1] = where(inside, last.sum[1], totals.sum[1])
@@ -202,7 +225,7 @@ cdef inline Totals sweep_row(Cursor* at, Step step) noexcept nogil:
     return totals
 
 
-cdef void zero_outputs(const Tile* tile, Index row) noexcept nogil:
+cdef inline void zero_outputs(const Tile* tile, Index row) noexcept nogil:
     for k in range(OUTPUT, SECOND_OUTPUT + 1):
         if tile.stream[k].data != NULL:
             fill(tile.stream[k].data + row * tile.stream[k].line_step, 0, tile.length)
@@ -293,27 +316,33 @@ cdef inline Totals sweep(
 cdef inline Totals sweep_light(
     const Tile* tile, Index group, Step step, const void* row, int flags
 ) noexcept nogil:
-    """For a quick step: it prefetches only in long rows, where no slower sweep shares its round."""
+    """For a quick step: it prefetches only in long rows, where no slower sweep shares its pass."""
     if tile.whole:
-        return sweep(tile, group, step, row, flags & ~ALL_AHEAD)
+        return sweep(tile, group, step, row, flags & ~PREFETCH_ALL)
     return sweep(tile, group, step, row, flags)
 
 
-cdef inline void sweep_tile(const Tile* tile, Step step, int flags=0) noexcept nogil:
-    """For a step that needs no values per row and accumulates nothing."""
-    for group in range(tile.groups):
-        sweep(tile, group, step, NULL, flags)
-
-
-cdef inline void sweep_groups(
-    Step step, int flags, const Tile* tile, const void* no_rows, void* found
+cdef inline void sweep_groups "sweep_groups"(
+    Step step, int flags, Index row_size, const Tile* tile, const void* rows, void* found
 ) noexcept nogil:
-    """For a step that needs no values per row."""
     for group in range(tile.groups):
-        (<Totals*>found)[group] = sweep(tile, group, step, NULL, flags)
+        totals: Totals = sweep(tile, group, step, <const char*>rows + group * row_size, flags)
+        if flags & (FOUR_SUMS | HIGH | LOW) or found != NULL and row_size == 0:
+            (<Totals*>found)[group] = totals
 
 
-cdef void merge_totals(void* first, const void* second, const Settings* settings) noexcept nogil:
+cdef extern from "loop/specialise.h" nogil:
+    """
+    #define sweep_with(step, flags, row_size) SPECIALISE(sweep_groups, step, flags, row_size)
+    """
+    # The function that sweeps each group of a tile with this step. The kernel's values for a group
+    # take `row_size` bytes, or 0 if it has none.
+    TileFunction sweep_with(Step step, int flags, Index row_size)
+
+
+cdef inline void merge_totals(
+    void* first, const void* second, const Settings* settings
+) noexcept nogil:
     cdef Totals* a = <Totals*>first
     cdef const Totals* b = <const Totals*>second
     for i in range(4):

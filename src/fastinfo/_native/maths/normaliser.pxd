@@ -3,17 +3,33 @@
 # The sum is kept as exp(peak / T) (1 + rest). With the winner's term out of `rest`, log1p(rest)
 # and 1 - p stay accurate however confident the row is.
 
+from fastinfo._native.job.job cimport *
+from fastinfo._native.loop.sweep cimport *
+from fastinfo._native.loop.types cimport *
+from fastinfo._native.maths.elementary cimport (
+    Exponential, RELATIVE, ROUNDER, TEMPERED, exp_floor, floored_exp, log1p, or_nan, power_of_two,
+    shifted_exp, subtraction_error, value_of,
+)
+from fastinfo._native.simd.lanes cimport *
+
+
 cdef enum:
+    # The sums:
+    REST = 0
+    LOSERS = 1  # how many classes are below the peak
+    MOMENT = 2
+
     HEADROOM = 8  # the winner's term is near 2^8, so that terms 2^-126 times as large survive
     LARGE_PEAK = 3000  # in octaves: over twice the exponent's range, and short of 4096
 
     # Flags for sweeps. What to find besides the sum:
-    WITH_STASH = OWN_FLAG  # leave each term in STASH
+    STORE_TERMS = OWN_FLAG  # leave each term in TERMS
     WITH_MOMENT = OWN_FLAG << 1
     WITH_ARGMAX = OWN_FLAG << 2
-    ORDINARY = OWN_FLAG << 3  # T is 1 and no peak is large, which saves three operations a term
-    STASHED = OWN_FLAG << 4
-    KEPT = OWN_FLAG << 5  # OUTPUT holds the terms, shifted for this piece's peak
+    # T is 1 and no peak is large, which saves three operations a term.
+    SMALL_UNTEMPERED = OWN_FLAG << 3
+    TERMS_STORED = OWN_FLAG << 4
+    TERMS_IN_OUTPUT = OWN_FLAG << 5  # OUTPUT holds the terms, shifted for this piece's peak
 
 cdef struct Normaliser:
     Lanes peak
@@ -40,17 +56,8 @@ cdef inline Shift shift_for(Lanes peak, const Settings* settings) noexcept nogil
     return Shift(peak, base, rounder, exp_floor(rounder, settings))
 
 
-cdef bint find_shifts(const Tile* tile, Shift* shifts) noexcept nogil:
-    """Returns whether the tile is ORDINARY."""
-    cdef unsigned large = 0
-    for group in range(tile.groups):
-        shifts[group] = shift_for(extremes(tile, group, HIGH).high, &tile.settings)
-        large |= lane_flags((shifts[group].base != 0) & live_rows(tile, group))
-    return not large and tile.settings.untempered
-
-
 cdef inline Lanes offset(const Cursor* at, Lanes x, const Shift* shift) noexcept nogil:
-    return x if at.flags & ORDINARY else x - per_row(at, &shift.base)
+    return x if at.flags & SMALL_UNTEMPERED else x - per_row(at, &shift.base)
 
 
 cdef inline Lanes floored(const Cursor* at, Lanes x, const Shift* shift) noexcept nogil:
@@ -60,7 +67,7 @@ cdef inline Lanes floored(const Cursor* at, Lanes x, const Shift* shift) noexcep
 cdef inline Exponential term_factors(const Cursor* at, Lanes x, const Shift* shift) noexcept nogil:
     return shifted_exp(
         floored(at, x, shift), per_row(at, &shift.rounder), &at.tile.settings,
-        RELATIVE if at.flags & ORDINARY else TEMPERED,
+        RELATIVE if at.flags & SMALL_UNTEMPERED else TEMPERED,
     )
 
 
@@ -70,7 +77,7 @@ cdef inline Lanes term(const Cursor* at, Lanes x, const Shift* shift) noexcept n
 
 
 cdef inline Lanes top_term(const Shift* shift, const Settings* settings, int flags) noexcept nogil:
-    if flags & ORDINARY:
+    if flags & SMALL_UNTEMPERED:
         return value_of(shifted_exp(shift.peak, shift.rounder, settings, RELATIVE))
     return floored_exp(shift.peak - shift.base, shift.rounder, settings, TEMPERED)
 
@@ -79,16 +86,18 @@ cdef inline void prepare_terms(
     const Batch* batch, const Normaliser* row, Shift* shift
 ) noexcept nogil:
     """Set the shift that term_again needs."""
-    if not batch.plan.whole:
+    if not batch.whole:
         shift[0] = shift_for(row.peak, &batch.settings)
 
 
-cdef inline Lanes term_again(const Cursor* at, int k, int stash, const Shift* shift) noexcept nogil:
-    """Operand k's term in a later round: stashed if the row is whole, else kept or recomputed."""
-    if at.flags & KEPT:
-        return read(at, OUTPUT) * at.tile.kept_scale
-    if at.flags & STASHED or not at.flags & ORDINARY and at.tile.whole:
-        return read(at, stash)
+cdef inline Lanes term_again(
+    const Cursor* at, int k, int buffer, const Shift* shift
+) noexcept nogil:
+    """Operand k's term in a later pass. It is computed again only if it had nowhere to wait."""
+    if at.flags & TERMS_IN_OUTPUT:
+        return read(at, OUTPUT) * at.tile.term_rescale
+    if at.flags & TERMS_STORED or not at.flags & SMALL_UNTEMPERED and at.tile.whole:
+        return read(at, buffer)
     return term(at, read(at, k), shift)
 
 
@@ -97,28 +106,28 @@ cdef inline Totals sweep_again(
 ) noexcept nogil:
     """Sweep with a step that calls term_again. `large` marks the rows whose shift has a base."""
     if tile.whole:
-        return sweep(tile, group, step, row, flags & ~ALL_AHEAD | STASHED)
+        return sweep(tile, group, step, row, flags & ~PREFETCH_ALL | TERMS_STORED)
     if tile.settings.untempered and not lane_flags(large & live_rows(tile, group)):
-        return sweep(tile, group, step, row, flags | ORDINARY)
+        return sweep(tile, group, step, row, flags | SMALL_UNTEMPERED)
     return sweep(tile, group, step, row, flags)
 
 
 cdef inline void write_from_terms(
     const Tile* tile, Index group, Step step, const void* row, int flags, const Shift* shift
 ) noexcept nogil:
-    """sweep_again for one operand, whose terms OUTPUT may have kept.
+    """sweep_again for one operand, whose terms may be waiting in the output.
 
     Between two shifts that have no base lies a power of two, so the bits are the same either way.
     """
-    cdef Tile kept
+    cdef Tile piece
     cdef Shift own
-    if tile.kept_peak != NULL:
-        own = shift_for(splat(tile.kept_peak[0]), &tile.settings)
+    if tile.piece_peak != NULL:
+        own = shift_for(splat(tile.piece_peak[0]), &tile.settings)
         if first_lane(own.base) == 0 and first_lane(shift.base) == 0:
-            kept = tile[0]
+            piece = tile[0]
             octaves: Lanes = maximum(shift.rounder - own.rounder, splat(-EXPONENT_BIAS))
-            kept.across, kept.kept_scale = False, first_lane(power_of_two(octaves))
-            sweep(&kept, group, step, row, flags & ~AHEAD_X | KEPT)
+            piece.across, piece.term_rescale = False, first_lane(power_of_two(octaves))
+            sweep(&piece, group, step, row, flags & ~PREFETCH_INPUT | TERMS_IN_OUTPUT)
             return
     sweep_again(tile, group, step, row, flags, shift.base != 0)
 
@@ -137,103 +146,19 @@ cdef inline Lanes entropy_of(const Normaliser* row) noexcept nogil:
 
 
 cdef inline void count_loser(Totals* totals, Mask loses) noexcept nogil:
-    totals.sum[1] = add_where(loses, totals.sum[1], splat(1))
+    add_if(totals, LOSERS, loses, splat(1))
 
 
 cdef inline void add_loser(Totals* totals, Mask loses, Lanes value) noexcept nogil:
-    totals.sum[0] = add_where(loses, totals.sum[0], value)
+    add_if(totals, REST, loses, value)
     count_loser(totals, loses)
 
 
 cdef inline Lanes rest_from(const Tile* tile, const Totals* totals, Lanes top) noexcept nogil:
     """The losers' sum in units of `top`, plus 1 for each further class that ties with the peak."""
-    ties: Lanes = maximum(splat(tile.length - 1) - totals.sum[1], splat(0))
+    ties: Lanes = maximum(splat(tile.length - 1) - totals.sum[LOSERS], splat(0))
     top = maximum(top, splat(SMALLEST_NORMAL))  # it is 0 or NaN if the peak is infinite
-    return totals.sum[0] / top + ties
-
-
-cdef inline void normaliser_step(const Cursor* at, Totals* totals) noexcept nogil:
-    cdef const Shift* shift = <const Shift*>at.row
-    x, peak = read(at, INPUT), per_row(at, &shift.peak)
-    factors: Exponential = term_factors(at, x, shift)
-    if at.flags & (WITH_STASH | WITH_MOMENT):  # these need the product anyway
-        add_loser(totals, x != peak, value_of(factors))
-    else:
-        totals.sum[0] = mul_add_where(x != peak, factors.mantissa, factors.power, totals.sum[0])
-        count_loser(totals, x != peak)
-    if at.flags & WITH_MOMENT:  # the floor keeps the gap of a masked class finite
-        gap: Lanes = offset(at, peak, shift) - floored(at, x, shift)
-        totals.sum[2] = mul_add(value_of(factors), gap, totals.sum[2])
-    if at.flags & WITH_ARGMAX:
-        totals.low = where(x != peak, totals.low, minimum(at.position, totals.low))
-    if at.flags & WITH_STASH:
-        write(at, STASH, value_of(factors))
-
-
-cdef inline void first_nan_step(const Cursor* at, Totals* totals) noexcept nogil:
-    x: Lanes = read(at, INPUT)
-    totals.low = where(x != x, minimum(at.position, totals.low), totals.low)
-
-
-cdef inline void clear_extras(Normaliser* row) noexcept nogil:
-    """Merging reads these, whether or not the kernel wants them."""
-    row.moment = row.picked = row.argmax_start = row.argmax_offset = splat(0)
-
-
-cdef inline void sum_terms(
-    const Tile* tile, const Shift* shifts, Normaliser* rows, int flags
-) noexcept nogil:
-    cdef Normaliser* row
-    flags |= (THREE_SUMS if flags & WITH_MOMENT else TWO_SUMS) | (LOW if flags & WITH_ARGMAX else 0)
-    for group in range(tile.groups):
-        row = &rows[group]
-        row.peak, row.top = shifts[group].peak, top_term(&shifts[group], &tile.settings, flags)
-        totals: Totals = sweep(tile, group, normaliser_step, &shifts[group], flags)
-        row.rest = rest_from(tile, &totals, row.top)
-        if not tile.whole:
-            clear_extras(row)
-        if flags & WITH_MOMENT:
-            row.moment = only(
-                row.top > 0, totals.sum[2] / row.top * tile.settings.inverse_temperature
-            )
-        if flags & WITH_ARGMAX:
-            row.argmax_start, row.argmax_offset = splat(tile.start), totals.low
-            if lane_flags(row.rest != row.rest):  # as in NumPy, the first NaN is the maximum
-                first_nan: Lanes = sweep(tile, group, first_nan_step, NULL, LOW).low
-                row.argmax_offset = where(first_nan < INF, first_nan, totals.low)
-
-
-cdef void pick_labels(const Tile* tile, Normaliser* rows) noexcept nogil:
-    for group in range(tile.groups):
-        rows[group].picked = pick(tile, group)
-
-
-cdef inline void normalise_tile(const Tile* tile, void* rows, int flags) noexcept nogil:
-    cdef Shift shifts[MAX_GROUPS]
-    if find_shifts(tile, shifts):
-        sum_terms(tile, shifts, <Normaliser*>rows, flags | ORDINARY)
-    else:
-        sum_terms(tile, shifts, <Normaliser*>rows, flags)
-    if tile.labels != NULL:
-        pick_labels(tile, <Normaliser*>rows)
-
-
-cdef void find_normalisers(const Tile* tile, const void* unused, void* rows) noexcept nogil:
-    normalise_tile(tile, rows, AHEAD_X)
-
-
-cdef inline void note_kept_peak(const Tile* tile, const Normaliser* row) noexcept nogil:
-    if tile.kept_peak != NULL:
-        tile.kept_peak[0] = first_lane(row.peak)
-
-
-cdef void find_and_stash(const Tile* tile, const void* unused, void* rows) noexcept nogil:
-    """For kernels that go on to call term_again."""
-    if tile.whole or tile.kept_peak != NULL:
-        normalise_tile(tile, rows, WITH_STASH | AHEAD_X | AHEAD_OUT)
-    else:
-        find_normalisers(tile, NULL, rows)
-    note_kept_peak(tile, <Normaliser*>rows)
+    return totals.sum[REST] / top + ties
 
 
 cdef inline void merge_scaled(
@@ -263,14 +188,10 @@ cdef inline Lanes odds(Lanes low, Lanes high, const Settings* settings) noexcept
     return mul_add(factor, error * -settings.inverse_temperature, factor)
 
 
-cdef void merge_normalisers(
-    void* first, const void* second, const Settings* settings
-) noexcept nogil:
-    cdef Normaliser* a = <Normaliser*>first
-    cdef const Normaliser* b = <const Normaliser*>second
-    high, low = maximum(a.peak, b.peak), minimum(a.peak, b.peak)
-    merge_scaled(a, b, odds(low, high, settings), (high - low) * settings.inverse_temperature)
+cdef inline void clear_extras(Normaliser* row) noexcept nogil:
+    """Merging reads these, whether or not the kernel wants them."""
+    row.moment = row.picked = row.argmax_start = row.argmax_offset = splat(0)
 
 
-cdef inline void normalise(Batch* batch, Visit find, Normaliser* rows) noexcept nogil:
-    summarise(batch, find, NULL, rows, sizeof(Normaliser), merge_normalisers)
+cdef inline Lanes label_loss(const Normaliser* row, const Settings* settings) noexcept nogil:
+    return mul_add(row.peak - row.picked, splat(settings.inverse_temperature), log_total(row))

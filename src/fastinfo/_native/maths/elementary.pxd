@@ -1,5 +1,12 @@
 # exp and log on lanes. Errors are the worst over all instruction sets, in units in the last place.
 
+from libc.math cimport fma
+
+from fastinfo._native.job.job cimport Options
+from fastinfo._native.loop.types cimport Settings
+from fastinfo._native.simd.lanes cimport *
+
+
 cdef extern from "maths/coefficients.h":
     const real* EXP_TAIL
     const real* ATANH_TAIL
@@ -17,7 +24,7 @@ cdef extern from *:
     const real ROUNDER  # adding it rounds to an integer, and leaves that in the lowest bits
 
 
-cdef Settings settings_for(const Options* options) noexcept nogil:
+cdef inline Settings settings_for(const Options* options) noexcept nogil:
     cdef Settings settings
     cdef double temperature = options.temperature, period = LN2 * temperature
     cdef double error = LN2_ERROR * temperature
@@ -31,6 +38,7 @@ cdef Settings settings_for(const Options* options) noexcept nogil:
     settings.tempered_error = 0 if temperature == 1 and SINGLE and FUSED else settings.period_error
     settings.scale, settings.smoothing = <real>options.scale, <real>options.smoothing
     settings.pseudocount, settings.beta = <real>options.pseudocount, <real>options.beta
+    settings.beta_complement = <real>(1 - options.beta)
     settings.hessian_scale = <real>options.hessian_scale
     settings.most_cancellation = <real>options.most_cancellation
     return settings
@@ -197,3 +205,26 @@ cdef inline Logistic logistic(Lanes x, const Settings* settings) noexcept nogil:
     larger: Lanes = splat(1) / (decay + 1)
     smaller: Lanes = decay * larger
     return Logistic(decay, where(x < 0, smaller, larger), where(x < 0, larger, smaller))
+
+
+# A sum that keeps what rounding took from it (Kahan).
+cdef struct Sum:
+    Lanes value, error
+
+
+cdef inline Sum empty_sum() noexcept nogil:
+    return Sum(splat(0), splat(0))
+
+
+cdef inline void add_to(Sum* total, Lanes x) noexcept nogil:
+    addend: Lanes = x + total.error
+    value: Lanes = total.value + addend
+    total.error = (total.value - value) + addend
+    total.value = value
+
+
+cdef inline void add_exactly(Sum* total, Lanes x) noexcept nogil:
+    """Keeps all that is rounded off, but only in `error`. Its chain of dependence is shorter."""
+    value: Lanes = total.value + x
+    total.error = total.error + subtraction_error(total.value, -x, value)
+    total.value = value

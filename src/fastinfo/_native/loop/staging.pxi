@@ -69,14 +69,6 @@ cdef void copy_lines(
         copy_reals(to + line * to_step, source + line * source_step, length)
 
 
-cdef inline void fill(real* to, real value, Index count) noexcept nogil:
-    cdef Index i = 0
-    while i + WIDTH <= count:
-        store(to + i, splat(value))
-        i += WIDTH
-    store_first(to + i, splat(value), count - i)
-
-
 cdef void read_line(
     real* to, const char* source, Index stride, Index count, const Operand* operand
 ) noexcept nogil:
