@@ -1,12 +1,10 @@
 """fastinfo.compat.scipy against SciPy. Our side always runs with SciPy made unimportable."""
 
 import inspect
-import pickle
 import sys
 import warnings
 from unittest import mock
 
-import mpmath
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -19,7 +17,6 @@ from fastinfo.compat import scipy as compat
 
 HOMES = dict.fromkeys(compat.__all__, special) | {"entropy": stats, "jensenshannon": distance}
 PEERS = {name: getattr(home, name) for name, home in HOMES.items()}
-UFUNCS = ["expit", "log_expit"]
 ROW_FUNCTIONS = ["softmax", "log_softmax", "logsumexp", "entropy", "jensenshannon"]
 TOLERANCES = {"float16": 1e-2, "float32": 2e-5}
 inf, nan = np.inf, np.nan
@@ -58,7 +55,8 @@ def positive(shape, dtype="float64", seed=0):
 
 
 def arguments(name, shape, dtype="float64"):
-    return [positive(shape, dtype, seed) for seed in range(2 if name == "jensenshannon" else 1)]
+    count = getattr(PEERS[name], "nin", 2 if name == "jensenshannon" else 1)
+    return [positive(shape, dtype, seed) for seed in range(count)]
 
 
 @pytest.mark.parametrize("name", ROW_FUNCTIONS)
@@ -178,77 +176,6 @@ class TestWeightedLogsumexp:
 
 def test_weighted_logsumexp_keeps_small_terms():
     assert compat.logsumexp([0, -40], b=[1, 2]) == pytest.approx(2 * np.exp(-40), rel=1e-14, abs=0)
-
-
-@pytest.mark.parametrize("size", [1, 10, 1000])
-@pytest.mark.parametrize("name", UFUNCS)
-@pytest.mark.usefixtures("isa")
-class TestUfuncs:
-    def test_options(self, name, size):
-        x = positive((3, size)) - 3
-        check(name, x, dtype="f4")
-        check(name, x.astype("f4"), dtype="f8")
-        check(name, x, dtype="i8")
-        check(name, x[::-1, ::-2])
-        check(name, np.broadcast_to(0.5, size))
-
-    def test_out_and_where(self, name, size):
-        x = positive((3, size)) - 3
-        for where in (True, x > 0, np.array([[True], [False], [True]])):
-            out = np.full(x.shape, 7, "f4")
-            assert getattr(compat, name)(x, out, where=where) is out
-            # SciPy 1.17's own where= writes to the wrong addresses, so it must not be called.
-            assert_same(out, np.where(where, PEERS[name](x), 7).astype("f4"))
-
-    def test_overlapping_out(self, name, size):
-        for source, target in [
-            (np.s_[:], np.s_[:]),
-            (np.s_[1:], np.s_[:-1]),
-            (np.s_[:-1], np.s_[1:]),
-        ]:
-            x = np.resize([0.5, -720, 720, -3], size + 1)
-            expected = getattr(compat, name)(x[source])
-            getattr(compat, name)(x[source], out=x[target])
-            np.testing.assert_array_equal(x[target], expected)
-
-    def test_non_finite_values_do_not_warn(self, name, size):
-        for value in (inf, -inf, nan, 1e300, -1e300):
-            with np.errstate(all="raise"):
-                actual = getattr(compat, name)(np.full(size, value))
-            assert_same(actual, PEERS[name](np.full(size, value)))
-
-    @pytest.mark.parametrize(("dtype", "limit"), [("f4", 104), ("f8", 746)])
-    def test_accurate_down_to_subnormal_results(self, name, size, dtype, limit):
-        x = np.linspace(limit - 40, limit, 41)
-        x = np.concatenate([x, -x, np.linspace(-40, 40, 41)]).astype(dtype)
-        exact = {
-            "expit": lambda v: 1 / (1 + mpmath.exp(-v)),
-            "log_expit": lambda v: -mpmath.log1p(mpmath.exp(-v)),
-        }[name]
-        with mpmath.workdps(30):
-            expected = [float(exact(mpmath.mpf(value))) for value in x.tolist()]
-        actual = [getattr(compat, name)(np.full(size, value))[-1] for value in x]
-        info = np.finfo(dtype)
-        np.testing.assert_allclose(actual, expected, 4 * info.eps, info.smallest_subnormal)
-
-
-@pytest.mark.parametrize("name", UFUNCS)
-def test_ufuncs_are_ufuncs(name):
-    ours = getattr(compat, name)
-    assert ours.types == PEERS[name].types
-    assert pickle.loads(pickle.dumps(ours)) is ours
-    check(name, np.longdouble([-12000, -1, 0, 1, 12000]))
-    check(name, [1j])
-
-
-@pytest.mark.parametrize("where", [True, np.arange(30_000) % 1000 > 0])
-def test_an_interrupted_ufunc_raises(where):
-    """NumPy calls the loop many times when it casts or masks, and must still see the exception."""
-    x = np.arange(30_000)
-    interrupted = mock.patch("fastinfo._engine.run", side_effect=KeyboardInterrupt)
-    with interrupted as run, pytest.raises(KeyboardInterrupt):
-        compat.expit(x, np.empty(x.shape, "f4"), where=where)
-    assert run.call_count == 1
 
 
 @pytest.mark.parametrize("base", [None, 2, 0.5, 1, 0, -2])

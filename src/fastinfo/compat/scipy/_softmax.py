@@ -140,7 +140,14 @@ def logsumexp(
     dtype = common_float(logs) if b is None else common_float(a, b)
     working = np.promote_types(dtype, np.float32)
     terms = logs.astype(working, copy=False), np.asarray(1 if b is None else weights, working)
-    result, sign = _engine.run("weighted_logsumexp", terms, axis, keepdims=keepdims)
+    result, sign = _engine.run(
+        _engine.kernels.weighted_logsumexp,
+        terms,
+        axis,
+        names=("a", "b"),
+        keepdims=keepdims,
+        stretches_classes=True,
+    )
     if not return_sign:
         return np.where(sign < 0, np.nan, result).astype(dtype, copy=False)[()]
     if not all(term.size for term in terms):

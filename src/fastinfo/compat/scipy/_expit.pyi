@@ -1,4 +1,0 @@
-import numpy as np
-
-expit: np.ufunc
-log_expit: np.ufunc
