@@ -1,10 +1,19 @@
 """fastinfo.compat.dask gives what fastinfo gives on the whole array, however it is chunked."""
 
+import inspect
+
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+import torch
+import xarray as xr
 from distributed import Client, LocalCluster
+from scipy import sparse
 
 import fastinfo
 from fastinfo.compat import dask as compat
@@ -75,7 +84,10 @@ def test_measures(axis, keepdims):
     check("entropy", P, pseudocount=0.5, **options)
     check("entropy_from_logits", X.astype("f4"), temperature=2.0, **options)
     for name in ("kl_divergence", "js_divergence", "cross_entropy_from_probs"):
-        check(name, P[0], Q[:, :1], **options)
+        check(name, P, Q, **options)
+        if axis == -1:
+            check(name, P[0], Q[:, :1], **options)
+        check(name, P.astype("f4"), 1.0, **options)
     for name in ("kl_from_logits", "js_from_logits"):
         check(name, X, Y, **options)
 
@@ -103,6 +115,10 @@ def test_losses(reduction, sample_weight):
     check("gaussian_nll", X[..., 0], Y[..., 0], P[..., 0], **options)
 
 
+def test_one_hot_integers():
+    check("cross_entropy", X, np.eye(7, dtype=int)[LABELS % 7])
+
+
 def test_one_row():
     check("cross_entropy", X[0, 0], 3, weight=CLASS_WEIGHTS)
 
@@ -122,6 +138,88 @@ def test_unknown_chunk_sizes():
     np.testing.assert_array_equal(compat.kl_from_logits(logits, logits).compute(), 0)
 
 
+PAIR_MEASURES = [
+    "kl_divergence",
+    "js_divergence",
+    "cross_entropy_from_probs",
+    "kl_from_logits",
+    "js_from_logits",
+]
+TWO_TABLES = [
+    *PAIR_MEASURES,
+    "cross_entropy",
+    "distillation_loss",
+    "binary_cross_entropy",
+    "squared_error",
+    "gaussian_nll",
+]
+TABLE = pd.DataFrame(P[:, 0, :3], columns=list("abc"))
+CONTAINERS = {
+    "pandas": lambda table: table,
+    "nullable": lambda table: table.astype("Float64"),
+    "polars": pl.from_pandas,
+    "arrow": pa.Table.from_pandas,
+    "xarray": lambda table: xr.DataArray(table, dims=("row", "kind")),
+    "lazy xarray": lambda table: xr.DataArray(table, dims=("row", "kind")).chunk(row=4),
+    "lazy frame": lambda table: dd.from_pandas(table, npartitions=2, sort=False),
+}
+
+
+@pytest.mark.parametrize("name", PAIR_MEASURES)
+@pytest.mark.parametrize("other", [Q[0, 0], Q[0], Q[:1, :1], 1.0])
+def test_unknown_chunk_sizes_broadcast_both_ways(name, other):
+    keep = ROW_WEIGHTS[:, 0] > 0.3
+    rows, lazy_rows = P[keep, :1], chunked(P[:, :1])[chunked(keep)]
+    eager, lazy = getattr(fastinfo, name), getattr(compat, name)
+    np.testing.assert_allclose(lazy(lazy_rows, other).compute(), eager(rows, other), rtol=1e-12)
+    np.testing.assert_allclose(lazy(other, lazy_rows).compute(), eager(other, rows), rtol=1e-12)
+
+
+def test_an_unknown_chunk_of_one_row_is_not_broadcast():
+    p = da.from_array(P[:6, 0], (3, -1))
+    first, second = (p[da.from_array(np.arange(6) != left_out, 3)] for left_out in (0, 5))
+    second = second[second[:, 0] != P[3, 0, 0]]
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        compat.kl_divergence(first[first[:, 0] != P[1, 0, 0]], second).compute()
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_tables_are_read_lazily_and_their_columns_must_agree(container):
+    table, swapped = map(CONTAINERS[container], [TABLE, TABLE[list("bac")]])
+    for name in TWO_TABLES:
+        with dask.config.set(scheduler=refuse_to_compute):
+            result = getattr(compat, name)(table, table)
+            with pytest.raises(ValueError, match="labels"):
+                getattr(compat, name)(table, swapped)
+        expected = getattr(fastinfo, name)(TABLE, TABLE)
+        np.testing.assert_allclose(result.compute(), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("container", ["pandas", "lazy frame"])
+def test_row_labels_must_agree(container):
+    convert, labels = CONTAINERS[container], pd.Series(np.arange(11) % 3)
+    expected = fastinfo.cross_entropy(TABLE, labels)
+    assert compat.cross_entropy(convert(TABLE), convert(labels)).compute() == pytest.approx(
+        expected
+    )
+    with pytest.raises(ValueError, match="labels"):
+        compat.cross_entropy(convert(TABLE), convert(labels[::-1])).compute()
+
+
+def test_tensors():
+    logits = torch.tensor(X).bfloat16()
+    np.testing.assert_array_equal(compat.logsumexp(logits).compute(), fastinfo.logsumexp(logits))
+
+
+@pytest.mark.parametrize("name", compat.__all__)
+def test_help_shows_the_options_of_the_numpy_form(name):
+    lazy, eager = getattr(compat, name), getattr(fastinfo, name)
+    options = [option for option in inspect.signature(eager).parameters if option != "out"]
+    assert all(f"\n{option} : " in lazy.__doc__ for option in options)
+    accepted = lazy.__code__.co_varnames
+    assert "options" in accepted or set(options) <= set(accepted)
+
+
 def test_merging_the_class_axis_keeps_blocks_small():
     result = compat.softmax(da.zeros((1000, 1000), chunks=(1000, 100)))
     assert result.chunksize == (100, 1000)
@@ -138,6 +236,18 @@ def test_merging_the_class_axis_keeps_blocks_small():
         (lambda x: compat.cross_entropy(x, LABELS, reduction="max"), ValueError, "reduction"),
         (lambda x: compat.kl_divergence(x, P[1:]), ValueError, "broadcast"),
         (lambda x: compat.squared_error(x, Y[..., :1]), ValueError, "target has shape"),
+        (lambda x: compat.kl_divergence(x, P[..., :1]), ValueError, "class axis"),
+        (lambda x: compat.js_from_logits(P[..., :1], x), ValueError, "class axis"),
+        (lambda x: compat.cross_entropy(x, P, ignore_index=0), ValueError, "ignore_index"),
+        (lambda x: compat.cross_entropy(x[..., :1], LABELS[..., None]), ValueError, "binary"),
+        (lambda x: compat.entropy(pd.Series([0, 1], dtype="category")), TypeError, "from_labels"),
+        (lambda x: compat.entropy(sparse.eye_array(3)), TypeError, "sparse"),
+        (lambda x: compat.entropy(np.ma.masked_array(P)), TypeError, "masked"),
+        (
+            lambda x: compat.cross_entropy(x, LABELS, weight=pd.Series(CLASS_WEIGHTS)[::-1]),
+            ValueError,
+            "order",
+        ),
     ],
 )
 def test_mistakes_are_reported_before_computing(call, error, message):
@@ -145,9 +255,18 @@ def test_mistakes_are_reported_before_computing(call, error, message):
         call(chunked(X))
 
 
-def test_bad_values_are_reported_when_computing():
-    loss = compat.cross_entropy(chunked(X), np.full_like(LABELS, 7))
-    with pytest.raises(IndexError):
+@pytest.mark.parametrize(
+    ("name", "target", "error", "message"),
+    [
+        ("cross_entropy", np.full_like(LABELS, 7), IndexError, "out of range"),
+        ("cross_entropy", -P, ValueError, "negative"),
+        ("cross_entropy", (3 * P).astype(int), ValueError, "one-hot"),
+        ("binary_cross_entropy", 255 * P, ValueError, "target"),
+    ],
+)
+def test_bad_values_are_reported_when_computing(name, target, error, message):
+    loss = getattr(compat, name)(chunked(X), target)
+    with pytest.raises(error, match=message):
         loss.compute()
 
 

@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fastinfo
-from fastinfo.compat.dask._blocks import Axis, Blocks, DaskArray, axes_of, lazy, without
+from fastinfo import _alignment, _engine
+from fastinfo.compat.dask._blocks import Axis, Blocks, lazy_form_of, without
+from fastinfo.compat.dask._inputs import DaskArray, read
 
 
+@lazy_form_of(fastinfo.cross_entropy)
 def cross_entropy(
     logits: Any,
     target: Any,
@@ -26,12 +29,18 @@ def cross_entropy(
     temperature: float = 1.0,
     reduction: str = "mean",
 ) -> DaskArray:
-    """Lazy `fastinfo.cross_entropy`."""
-    logits, target = lazy(logits), lazy(target)
-    has_labels = target.ndim < logits.ndim
-    blocks = Blocks("logits", logits, axes_of(axis, logits.ndim))
+    """The lazy form, for Dask arrays.
+
+    Examples
+    --------
+    >>> cross_entropy([[0.0, 800.0]], [0]).compute()
+    np.float64(800.0)
+    """
+    blocks, target = Blocks.over("logits", logits, axis), read(target, "target")
+    has_labels = target.array.ndim < len(blocks.shape)
     blocks.add("target", target, blocks.row_axes if has_labels else blocks.all_axes)
-    blocks.add("weight", weight, blocks.whole)
+    blocks.add("weight", weight, blocks.class_axes)
+    _alignment.check_class_order(weight, "weight")
     loss = partial(
         fastinfo.cross_entropy,
         axis=axis,
@@ -42,25 +51,38 @@ def cross_entropy(
     return _reduced(loss, blocks, sample_weight, reduction, ignore_index if has_labels else None)
 
 
+@lazy_form_of(fastinfo.perplexity)
 def perplexity(logits: Any, target: Any, *, axis: int = -1, ignore_index: int = -100) -> DaskArray:
-    """Lazy `fastinfo.perplexity`."""
+    """The lazy form, for Dask arrays.
+
+    Examples
+    --------
+    >>> perplexity([[0.0, -800.0]], [0]).compute()
+    np.float64(1.0)
+    """
     return np.exp(cross_entropy(logits, target, axis=axis, ignore_index=ignore_index))
 
 
+@lazy_form_of(fastinfo.token_stats)
 def token_stats(
     logits: Any, target: Any, *, reference: Any = None, axis: int = -1, **options: Any
 ) -> Any:
-    """Lazy `fastinfo.token_stats`: its named tuple, holding Dask arrays.
+    """The lazy form, whose named tuple holds Dask arrays.
 
-    Compute the fields together, as in ``dask.compute(*stats)``, to read the logits once.
+    Compute the fields together, as in ``dask.compute(*result)``, to read the logits once.
+
+    Examples
+    --------
+    >>> token_stats([[0.0, 9.0]], [0]).argmax.compute()
+    array([1])
     """
-    logits = lazy(logits)
-    blocks = Blocks("logits", logits, axes_of(axis, logits.ndim))
-    blocks.add("target", lazy(target), blocks.row_axes)
+    blocks = Blocks.over("logits", logits, axis)
+    blocks.add("target", read(target, "target"), blocks.row_axes)
     blocks.add("reference", reference, blocks.all_axes)
     return blocks.map(partial(fastinfo.token_stats, axis=axis, **options), blocks.row_axes)
 
 
+@lazy_form_of(fastinfo.distillation_loss)
 def distillation_loss(
     student: Any,
     teacher: Any,
@@ -70,14 +92,20 @@ def distillation_loss(
     sample_weight: Any = None,
     reduction: str = "mean",
 ) -> DaskArray:
-    """Lazy `fastinfo.distillation_loss`."""
-    student = lazy(student)
-    blocks = Blocks("student", student, axes_of(axis, student.ndim))
+    """The lazy form, for Dask arrays.
+
+    Examples
+    --------
+    >>> distillation_loss([[1.0, 2.0]], [[11.0, 12.0]]).compute()
+    np.float64(0.0)
+    """
+    blocks = Blocks.over("student", student, axis)
     blocks.add("teacher", teacher, blocks.all_axes)
     loss = partial(fastinfo.distillation_loss, axis=axis, temperature=temperature)
     return _reduced(loss, blocks, sample_weight, reduction)
 
 
+@lazy_form_of(fastinfo.binary_cross_entropy)
 def binary_cross_entropy(
     logits: Any,
     target: Any,
@@ -86,19 +114,35 @@ def binary_cross_entropy(
     pos_weight: Any = None,
     reduction: str = "mean",
 ) -> DaskArray:
-    """Lazy `fastinfo.binary_cross_entropy`."""
+    """The lazy form, for Dask arrays.
+
+    Examples
+    --------
+    >>> binary_cross_entropy([800.0], [0]).compute()
+    np.float64(800.0)
+    """
     blocks = _elementwise_blocks("logits", logits, target, pos_weight=pos_weight)
+    if np.ndim(pos_weight) == 1 < len(blocks.shape):
+        _alignment.check_class_order(pos_weight, "pos_weight")
     return _reduced(fastinfo.binary_cross_entropy, blocks, sample_weight, reduction)
 
 
+@lazy_form_of(fastinfo.squared_error)
 def squared_error(
     prediction: Any, target: Any, *, sample_weight: Any = None, reduction: str = "mean"
 ) -> DaskArray:
-    """Lazy `fastinfo.squared_error`."""
+    """The lazy form, for Dask arrays.
+
+    Examples
+    --------
+    >>> squared_error([1.0, 5.0], [1.0, 3.0]).compute()
+    np.float64(2.0)
+    """
     blocks = _elementwise_blocks("prediction", prediction, target)
     return _reduced(fastinfo.squared_error, blocks, sample_weight, reduction)
 
 
+@lazy_form_of(fastinfo.gaussian_nll)
 def gaussian_nll(
     mean: Any,
     target: Any,
@@ -107,13 +151,19 @@ def gaussian_nll(
     sample_weight: Any = None,
     reduction: str = "mean",
 ) -> DaskArray:
-    """Lazy `fastinfo.gaussian_nll`."""
+    """The lazy form, for Dask arrays.
+
+    Examples
+    --------
+    >>> gaussian_nll([0.0], [0.0], reduction="none").compute()
+    array([0.9189...])
+    """
     blocks = _elementwise_blocks("mean", mean, target, variance=variance)
     return _reduced(fastinfo.gaussian_nll, blocks, sample_weight, reduction)
 
 
 def _elementwise_blocks(name: str, first: Any, target: Any, **broadcast: Any) -> Blocks:
-    blocks = Blocks(name, lazy(first))
+    blocks = Blocks.over(name, first)
     blocks.add("target", target, blocks.all_axes)
     for other, values in broadcast.items():
         blocks.add(other, values, blocks.all_axes, broadcast=True)
@@ -134,7 +184,9 @@ def _reduced(
     blocks.add("sample_weight", sample_weight, rows, broadcast=True)
     if reduction == "none":
         return blocks.map(partial(loss, reduction="none"), rows)
-    block_totals = partial(_loss_and_weight, loss, blocks.first_name, blocks.whole, ignored_label)
+    block_totals = partial(
+        _loss_and_weight, loss, next(iter(blocks.arguments)), blocks.class_axes, ignored_label
+    )
     totals = blocks.map(block_totals, rows, ones=rows)
     if reduction == "sum":
         return totals.loss.sum()
@@ -156,16 +208,20 @@ def _loss_and_weight(
     **block: Any,
 ) -> _Totals:
     total = loss(**block, reduction="sum")
-    shape = without(block[first_name].shape, class_axes)
-    sample_weight = block["sample_weight"]
-    weights = np.broadcast_to(1.0 if sample_weight is None else sample_weight, shape)
-    if ignored_label is not None:
-        kept = np.asarray(block["target"] != ignored_label)
-        weights = weights[kept].astype(np.float64)
-        if block["weight"] is not None:
-            weights *= block["weight"][np.asarray(block["target"])[kept].astype(np.intp)]
-    ones = (1,) * len(shape)
-    return _Totals(np.full(ones, total), np.full(ones, weights.sum(dtype=np.float64)))
+    shape, sample_weight = block[first_name].shape, block["sample_weight"]
+    if ignored_label is None:
+        weight = _engine.mean_divisor(shape, axis=class_axes, sample_weight=sample_weight)
+    else:
+        weight = _engine.mean_divisor(
+            shape,
+            block["target"],
+            axis=class_axes,
+            weight=block["weight"],
+            sample_weight=sample_weight,
+            ignore_index=ignored_label,
+        )
+    ones = (1,) * len(without(shape, class_axes))
+    return _Totals(np.full(ones, total), np.full(ones, weight))
 
 
 def _mean(loss: np.float64, weight: np.float64) -> np.float64:
