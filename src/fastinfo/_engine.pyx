@@ -1,3 +1,4 @@
+# cython: binding=False, boundscheck=False, wraparound=False
 """Runs a kernel on any arrays. The public functions are thin wrappers over this.
 
 Each entry point takes a handle from `kernels`, and `names`: what errors call the inputs.
@@ -12,6 +13,7 @@ import numpy as np
 from fastinfo import _alignment, _arrays, _errors
 
 cimport cython
+from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_CheckExact
 from cpython.list cimport PyList_GET_ITEM
 from cpython.number cimport PyNumber_AsSsize_t, PyNumber_Index
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
@@ -61,7 +63,7 @@ def run(
             most_cancellation = parameter
             scale = parameter if kernel == "product" else 1
         kernel = getattr(kernels, kernel)
-    cdef list arrays = begin(&call, kernel, inputs, names), results = []
+    cdef list arrays = begin(&call, kernel, inputs, names)
     cdef const Kernel* contract = contract_of(&call)
     set_axes(&call, axis)
     if len(inputs) > 1 and not stretches_classes:
@@ -73,7 +75,7 @@ def run(
     call.options.most_cancellation = most_cancellation
     if where is not None:
         add_mask(&call, arrays, where)
-    if call.named_inputs + is_named(where) + is_named(labels) > 1:
+    if call.named_inputs and call.named_inputs + is_named(where) + is_named(labels) > 1:
         _alignment.check_rows(
             call.ndim, None if axis is ELEMENTWISE else axis,
             full=dict(zip(names, inputs), where=where), per_row={"target": labels},
@@ -88,12 +90,14 @@ def run(
     if refuses_negative and out is not None and checked_sum(arrays[INPUT], 0) is None:
         raise negative_probability(&call, arrays, names)
     if contract.outputs:
-        add_outputs(&call, arrays, results, out, OUTPUT, contract.outputs)
+        add_outputs(&call, arrays, out, OUTPUT, contract.outputs)
     if contract.results:
-        add_row_results(&call, arrays, results, row_out, keepdims, ends_with_index)
+        add_row_results(&call, arrays, row_out, ends_with_index)
     if execute(&call, arrays) != DONE:
         raise negative_probability(&call, arrays, names)
-    return deliver(results, out)
+    if contract.outputs + contract.results == 1:
+        return output(arrays, out) if contract.outputs else row_result(&call, arrays, 0, keepdims)
+    return outputs(&call, arrays, out) + row_results(&call, arrays, keepdims)
 
 
 def has_negative(values, bint or_zero=False):  # OLD FORM

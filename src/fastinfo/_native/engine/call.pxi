@@ -26,6 +26,8 @@ cdef struct Call:
     int single_pair  # for PAIRS, the kernel that measures one pair of rows
     double total[2]  # what the job summed
 
+cdef Options DEFAULT_OPTIONS = default_options()
+
 
 cdef inline const Kernel* contract_of(const Call* call) noexcept:
     return &loaded.float_kernels.kernels[call.kernel]
@@ -41,7 +43,8 @@ cdef inline bint is_set(list arrays, int k) noexcept:
 
 cdef inline list start(Call* call, int kernel):
     """Make the call one with no operands and default options, and return its `arrays`."""
-    call.kernel, call.options = kernel, default_options()
+    call.kernel = kernel
+    call.options = DEFAULT_OPTIONS
     call.prepares = call.ignores_labels = call.sums_results = False
     call.in_double = call.writes_out = False
     call.ndim = call.named_inputs = 0
@@ -53,8 +56,8 @@ cdef list begin(Call* call, Handle kernel, tuple inputs, tuple names, int target
 
     Only the input at position `target` may be categorical.
     """
-    if kernel is None or not 0 < len(inputs) <= FACTOR + 1:
-        raise TypeError("a call takes a kernel's handle and one to three inputs")
+    if kernel is None or not 0 < len(inputs) <= min(FACTOR + 1, len(names)):
+        raise TypeError("a call takes a kernel's handle, one to three inputs, and a name for each")
     cdef list arrays = start(call, kernel.number)
     cdef int k, storages = 0
     for k in range(len(inputs)):
@@ -190,8 +193,8 @@ cdef int add_row_inputs(const Call* call, list arrays, tuple values) except -1:
     return 0
 
 
-cdef int add_outputs(Call* call, list arrays, list results, out, int first, int count) except -1:
-    """Make, or take from `out`, input-sized operands; append what the caller gets to `results`."""
+cdef int add_outputs(Call* call, list arrays, out, int first, int count) except -1:
+    """Make, or take from `out`, input-sized operands."""
     cdef int k
     dtype = FLOAT64_DTYPE if call.storage == FLOAT64 else FLOAT32_DTYPE
     like = arrays[INPUT]
@@ -202,7 +205,6 @@ cdef int add_outputs(Call* call, list arrays, list results, out, int first, int 
         like = like if has_shape(like, call.ndim, call.shape) else None
         for k in range(first, first + count):
             arrays[k] = new_result(dtype, call.ndim, call.shape, like)
-            results.append(arrays[k])
         return 0
 
     if count == 2 and not (isinstance(out, tuple) and len(out) == 2):
@@ -210,7 +212,6 @@ cdef int add_outputs(Call* call, list arrays, list results, out, int first, int 
     for k in range(count):
         given = out[k] if count == 2 else out
         arrays[first + k] = as_output(given, dtype, call.ndim, call.shape)
-        results.append(given)
     if count == 2 and overlap(arrays[first], arrays[first + 1]):
         raise ValueError("the two out arrays overlap")
     for k in range(count):
@@ -235,37 +236,50 @@ cdef int protect_inputs(list arrays, output) except -1:
 
 
 cdef int add_row_results(
-    Call* call, list arrays, list results, tuple given=None, bint keepdims=False,
-    bint ends_with_index=False,
+    Call* call, list arrays, tuple given=None, bint ends_with_index=False
 ) except -1:
-    """Make the kernel's results per row, unless they are `given`, and append them to `results`."""
-    cdef Index shape[MAX_DIMS]
+    """Make the kernel's results per row, unless they are `given`."""
     cdef int count = contract_of(call).results, k
+    if given is not None and len(given) != count:
+        raise TypeError(f"{name_of(call)} has {count} results for each row")
     for k in range(count):
         dtype = FLOAT64_DTYPE if call.storage == FLOAT64 else FLOAT32_DTYPE
         if ends_with_index and k == count - 1:
             dtype = INT64_DTYPE
-        if given is not None:
-            result = arrays[RESULT + k] = as_output(given[k], dtype, call.row_ndim, call.row_shape)
-        elif keepdims and call.ndim:
-            for i in range(call.ndim):
-                shape[i] = 1 if call.class_axes >> i & 1 else call.shape[i]
-            result = new_result(dtype, call.ndim, shape, None)
-            arrays[RESULT + k] = result.reshape(shape_tuple(call.row_ndim, call.row_shape))
+        if given is None:
+            arrays[RESULT + k] = new_result(dtype, call.row_ndim, call.row_shape, None)
         else:
-            result = arrays[RESULT + k] = new_result(dtype, call.row_ndim, call.row_shape, None)
-        results.append(result)
+            arrays[RESULT + k] = as_output(given[k], dtype, call.row_ndim, call.row_shape)
     return 0
 
 
-cdef object deliver(list results, out):
-    """What the caller gets: as in NumPy, a 0-d array that we made becomes a scalar."""
-    for i in range(len(results)):
-        array = results[i]
-        if not PyArray_CheckExact(array) or PyArray_NDIM(raw(array)) > 0:
-            continue
-        if array is not out and not isinstance(out, tuple):
-            results[i] = PyArray_Scalar(
-                PyArray_BYTES(raw(array)), PyArray_DESCR(raw(array)), <PyObject*>array
-            )
-    return results[0] if len(results) == 1 else tuple(results)
+# What the caller gets back.
+
+cdef inline object array_or_scalar(array):
+    """As in NumPy, a new result with no axes becomes a scalar."""
+    if PyArray_NDIM(raw(array)) > 0:
+        return array
+    return PyArray_Scalar(PyArray_BYTES(raw(array)), PyArray_DESCR(raw(array)), <PyObject*>array)
+
+
+cdef inline object output(list arrays, out, int k=OUTPUT):
+    return array_or_scalar(arrays[k]) if out is None else out
+
+
+cdef tuple outputs(const Call* call, list arrays, out):
+    if contract_of(call).outputs < 2:
+        return (output(arrays, out),) if contract_of(call).outputs else ()
+    return (output(arrays, None), output(arrays, None, SECOND_OUTPUT)) if out is None else tuple(out)
+
+
+cdef object row_result(const Call* call, list arrays, int k, bint keepdims):
+    if not (keepdims and call.ndim):
+        return array_or_scalar(arrays[RESULT + k])
+    cdef Index shape[MAX_DIMS]
+    for i in range(call.ndim):
+        shape[i] = 1 if call.class_axes >> i & 1 else call.shape[i]
+    return arrays[RESULT + k].reshape(shape_tuple(call.ndim, shape))
+
+
+cdef tuple row_results(const Call* call, list arrays, bint keepdims):
+    return tuple([row_result(call, arrays, k, keepdims) for k in range(contract_of(call).results)])

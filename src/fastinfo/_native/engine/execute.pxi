@@ -61,7 +61,7 @@ cdef int execute(Call* call, list arrays) except -1:
 cdef object checked_sum(array, double lowest):
     """The sum of an array in double precision, or None if it has a value below `lowest`."""
     cdef Call call
-    arrays = begin(&call, CHECKED_SUM, (array,), None)
+    arrays = begin(&call, CHECKED_SUM, (array,), ("an input",))
     set_axes(&call, ELEMENTWISE)
     call.in_double = call.sums_results = True
     call.options.lowest_valid = lowest

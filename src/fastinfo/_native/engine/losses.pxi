@@ -81,7 +81,7 @@ def row_loss(
     `target` is the second input if it has the shape of `logits`, and otherwise labels.
     """
     cdef Call call
-    cdef list arrays, results = []
+    cdef list arrays
     cdef int reducing = reduction_of(reduction)
     if type(kernel) is str:  # OLD FORM
         kernel = getattr(kernels, kernel)
@@ -118,14 +118,18 @@ def row_loss(
             check_target_first(&call, y, arrays[ROW_WEIGHT])
 
     if reducing == NONE:
-        add_row_results(&call, arrays, results, None if loss_out is None else (loss_out,))
+        add_row_results(&call, arrays, None if loss_out is None else (loss_out,))
     if contract_of(&call).outputs:
-        add_outputs(&call, arrays, results, out, OUTPUT, contract_of(&call).outputs)
+        add_outputs(&call, arrays, out, OUTPUT, contract_of(&call).outputs)
     if execute(&call, arrays) != DONE:
         raise target_out_of_range(&call, y)
-    if reducing != NONE:
-        results.insert(0, reduced_loss(&call, total if reducing == MEAN else 1))
-    return deliver(results, out)
+    if contract_of(&call).results == 0:
+        return outputs(&call, arrays, out)
+    if reducing == NONE:
+        loss = output(arrays, loss_out, RESULT)
+    else:
+        loss = reduced_loss(&call, total if reducing == MEAN else 1)
+    return (loss, output(arrays, out)) if contract_of(&call).outputs else loss
 
 
 cdef int check_positive(Call* call, value, name, bint reads_array) except -1:
@@ -172,7 +176,7 @@ def pointwise_loss(
             hess_scale = parameter
         names = ("prediction", "target", "variance")
         kernel = getattr(kernels, kernel)
-    cdef list arrays = begin(&call, kernel, inputs, names, target=1), results = []
+    cdef list arrays = begin(&call, kernel, inputs, names, target=1)
     cdef const Kernel* contract = contract_of(&call)
     set_axes(&call, ELEMENTWISE)
     set_hessian_scale(&call, hess_scale)
@@ -205,13 +209,17 @@ def pointwise_loss(
             raise ValueError("out needs reduction='none': a reduced loss is a scalar")
         loss_out = out
     if contract.results and reducing == NONE:
-        add_outputs(&call, arrays, results, loss_out, SECOND_OUTPUT, 1)
+        add_outputs(&call, arrays, loss_out, SECOND_OUTPUT, 1)
     if contract.outputs:
-        add_outputs(&call, arrays, results, out, OUTPUT, contract.outputs)
+        add_outputs(&call, arrays, out, OUTPUT, contract.outputs)
     if execute(&call, arrays) != DONE:
         if kernel_checks_third:
             raise ValueError(f"{names[2]} must be positive")
         raise target_out_of_range(&call, y)
-    if reducing != NONE:
-        results.insert(0, reduced_loss(&call, total if reducing == MEAN else 1))
-    return deliver(results, out)
+    if contract.results == 0:
+        return outputs(&call, arrays, out)
+    if reducing == NONE:
+        loss = output(arrays, loss_out, SECOND_OUTPUT)
+    else:
+        loss = reduced_loss(&call, total if reducing == MEAN else 1)
+    return (loss, output(arrays, out)) if contract.outputs else loss

@@ -12,20 +12,22 @@ def run_on_stack(
     cdef Call call
     if type(kernel) is str:  # OLD FORM
         kernel = getattr(kernels, kernel)
-    cdef list arrays = begin(&call, kernel, (values,), names), results = []
+    cdef list arrays = begin(&call, kernel, (values,), names)
     if call.ndim < 2:
         raise ValueError(f"{names[0]} needs at least two axes, not the shape {arrays[INPUT].shape}")
     set_axes(&call, (line_axis, axis))
     call.form = STACK
     call.line_axis, call.class_axis = axis_number(&call, line_axis), axis_number(&call, axis)
     set_measure_options(&call, base, pseudocount)
-    add_row_results(&call, arrays, results, None, keepdims)
+    add_row_results(&call, arrays)
     if call.shape[call.line_axis] == 0 or call.shape[call.class_axis] == 0:
-        for result in results:
+        for result in arrays[RESULT:RESULT + contract_of(&call).results]:
             result.fill(NAN)
     elif execute(&call, arrays) != DONE:
         raise negative_probability(&call, arrays, names)
-    return deliver(results, None)
+    if contract_of(&call).results == 1:
+        return row_result(&call, arrays, 0, keepdims)
+    return row_results(&call, arrays, keepdims)
 
 
 cdef bint suits_product(double rows, double columns, double classes) noexcept:

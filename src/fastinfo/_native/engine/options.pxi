@@ -1,6 +1,10 @@
 # The options that are single numbers: each is checked, then set in the call.
 
 cdef inline double as_real(value, name) except? -1:
+    return PyFloat_AS_DOUBLE(value) if PyFloat_CheckExact(value) else convert_to_real(value, name)
+
+
+cdef double convert_to_real(value, name) except? -1:
     try:
         return value
     except (TypeError, ValueError):
@@ -63,7 +67,7 @@ cdef inline int set_hessian_scale(Call* call, value) except -1:
 
 cdef inline int set_ignore_index(Call* call, value) except -1:
     try:
-        call.options.ignore_index = PyNumber_Index(value)
+        call.options.ignore_index = value if type(value) is int else PyNumber_Index(value)
     except TypeError:
         raise TypeError(f"ignore_index must be an integer, not {value!r:.60}") from None
     return 0
