@@ -9,6 +9,7 @@ from oracle import assert_close, call, check, expect
 from pytest import approx
 
 import fastinfo
+from fastinfo._engine import mean_divisor
 
 inf, nan = np.inf, np.nan
 LOSSES = [case for case in KERNEL_CASES if case.name.endswith("_and_grad")]
@@ -79,6 +80,8 @@ def test_the_divisor_of_a_mean(rng):
     ]:
         total = fastinfo.cross_entropy(logits, target, **options, reduction="sum")
         assert fastinfo.cross_entropy(logits, target, **options) == approx(total / divisor)
+        weighting = {key: options.get(key) for key in weights}
+        assert mean_divisor((4, 3), labels if target is labels else None, **weighting) == divisor
 
 
 @each(LOSSES)
@@ -87,6 +90,44 @@ def test_a_mean_of_nothing_is_nan_with_no_gradient(case, isa):
     loss, grad = call(case.name, *args, **options | {"sample_weight": 0, "reduction": "mean"})
     assert np.isnan(loss)
     assert not grad.any()
+
+
+@pytest.mark.parametrize("poison", [nan, inf])
+def test_a_zero_divisor_gives_no_gradient_even_with_smoothing(poison, dtype):
+    logits, options = dtype([[poison, 0], [1, 2]]), {"weight": [0, 1], "label_smoothing": 0.1}
+    loss, grad = fastinfo.cross_entropy_and_grad(logits, [0, 0], **options)
+    assert np.isnan(loss)
+    assert not grad.any()
+
+
+@pytest.mark.parametrize("tiny", [1e-36, 1e-40, 1e-60, 1e-200])
+@pytest.mark.parametrize("reduction", ["mean", "sum"])
+def test_tiny_weights_that_alone_count(tiny, reduction):
+    logits = np.float32([[2, 1, -1], [0.5, 0, 0.5]])
+    wanted = fastinfo.cross_entropy_and_grad(logits, [-100, 1])
+    for labels, weights in [
+        ([-100, 1], {"sample_weight": [1, tiny]}),
+        ([-100, 1], {"weight": [1, tiny, 1]}),
+        ([0, 1], {"weight": [0, 1, 1], "sample_weight": [1, tiny]}),
+        ([-100, 1], {"weight": [1, tiny**0.5, 1], "sample_weight": [1, tiny**0.5]}),
+    ]:
+        loss, grad = fastinfo.cross_entropy_and_grad(logits, labels, **weights, reduction=reduction)
+        assert loss / (1 if reduction == "mean" else tiny) == approx(wanted[0], rel=1e-6)
+        if reduction == "mean":
+            assert_close(grad, wanted[1])
+
+
+@each(LOSSES)
+def test_the_scale_of_the_weights_does_not_change_a_mean(case):
+    args, options = case.arguments(Draw((6, 4), -1, np.float32))
+    options |= {"reduction": "mean", "sample_weight": 1.0}
+    wanted = call(case.name, *args, **options)
+    for scale in (1e-250, 1e-44, 1e44):
+        results = call(case.name, *args, **options | {"sample_weight": scale})
+        for got, want in zip(results, wanted, strict=True):
+            assert_close(got, want, 1e-5, abs(want).max())
+    with pytest.raises(ValueError, match="weights"):
+        call(case.name, *args, **options | {"sample_weight": 1e-320})
 
 
 def test_every_label_ignored():

@@ -1,5 +1,6 @@
 """A call needs its result, one value per row and 1 MiB per thread, and gives it all back."""
 
+import ctypes
 import gc
 import os
 import sys
@@ -9,7 +10,9 @@ from pathlib import Path
 import awkward
 import numpy as np
 import pytest
+from fresh_process import run_python
 from functions import CASES, KERNEL_CASES, Draw, each, map_arrays
+from numpy._core.multiarray import get_handler_name
 from oracle import assert_close, call
 
 import fastinfo
@@ -106,6 +109,71 @@ def test_repeated_calls_leak_no_native_memory(set_threads):
 
     warm = usage_after(20)
     assert usage_after(500) - warm < 2 * MIB
+
+
+@needs_plain_malloc
+@pytest.mark.parametrize(
+    ("sizes", "kept"), [([40, 50, 60], 110), ([60, 100], 100), ([100, 40], 40), ([40, 150], 40)]
+)
+def test_freed_results_keep_at_most_128_mib_until_released(sizes, kept):
+    fastinfo.release_memory()
+    before = resident("VmRSS")
+    for size in sizes:
+        fastinfo.sigmoid(np.broadcast_to(np.float32(0), (size, MIB // 4)))
+    assert (resident("VmRSS") - before) / MIB == pytest.approx(kept, abs=5)
+    fastinfo.release_memory()
+    assert resident("VmRSS") - before < 5 * MIB
+
+
+@needs_plain_malloc
+def test_kept_blocks_are_given_up_before_a_memory_error():
+    code = """
+        import resource, numpy as np, fastinfo
+        x = np.ones((1000, 15_000), "f")  # 57 MiB
+        swapped = x.astype(">f4")
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + (90 << 20),) * 2)
+        for needs_room in (
+            lambda: fastinfo.softmax(x[1:]),
+            lambda: fastinfo.logsumexp(swapped),
+            lambda: fastinfo.softmax(x, out=x[::-1]),
+        ):
+            fastinfo.softmax(x)
+            needs_room()
+        try:
+            fastinfo.softmax(np.broadcast_to(x, (2, *x.shape)))
+        except MemoryError:
+            print("only what cannot fit")
+    """
+    assert run_python(code, FASTINFO_NUM_THREADS="1") == "only what cannot fit"
+
+
+def test_our_allocator_has_its_own_name_and_serves_only_our_results():
+    x = np.zeros((100, 1000))
+    assert get_handler_name(fastinfo.softmax(x)) == "fastinfo_allocator"
+    assert get_handler_name(x.copy()) == get_handler_name() == "default_allocator"
+
+
+def test_a_programs_own_allocator_is_respected():
+    """It is NumPy's under another name, set through the table of NumPy's C API."""
+    pointer, capsule = ctypes.c_void_p, ctypes.py_object
+    unwrap = ctypes.PYFUNCTYPE(pointer, capsule, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    wrap = ctypes.PYFUNCTYPE(capsule, pointer, ctypes.c_char_p, pointer)(
+        ("PyCapsule_New", ctypes.pythonapi)
+    )
+    table = ctypes.cast(unwrap(np._core.multiarray._ARRAY_API, None), ctypes.POINTER(pointer))
+    set_handler = ctypes.PYFUNCTYPE(capsule, capsule)(table[304])
+    default, kind = ctypes.PYFUNCTYPE(capsule)(table[305])(), b"mem_handler"
+    own = ctypes.create_string_buffer(ctypes.string_at(unwrap(default, kind), 168))
+    own.value = b"pinned"
+    set_handler(wrap(ctypes.addressof(own), kind, None))
+    try:
+        name = get_handler_name(fastinfo.softmax(np.broadcast_to(0.0, (100, 1000))))
+    finally:
+        set_handler(default)
+    assert name == "pinned"
 
 
 def test_results_never_share_memory():

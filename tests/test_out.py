@@ -131,6 +131,19 @@ def test_a_bad_label_is_found_before_out_is_written(name):
     assert np.all(logits == 1)
 
 
+@each([case for case in OUT_CASES if Draw.fractions in case.inputs])
+def test_a_bad_target_is_found_before_out_is_written_unless_it_has_no_weight(case, dtype):
+    (logits, target), options = case.arguments(Draw((5000, 4), -1, dtype))
+    weights = np.ones((5000, 1) if case.name.startswith("binary") else 5000)
+    target[-1, -1], options["sample_weight"] = -100, weights
+    out = case.out_option(lambda: np.full_like(logits, 77))
+    with pytest.raises(ValueError, match="target"):
+        call(case.name, logits, target, **options, out=out)
+    assert np.all(np.asarray(out) == 77)
+    weights[-1] = 0
+    assert_written_to(np.empty_like(logits), case, [logits, target], options)
+
+
 def test_a_negative_probability_is_found_before_the_input_is_overwritten():
     p = np.append(np.full(50_000, 0.5), -0.5)
     with pytest.raises(ValueError, match="negative"):

@@ -2,6 +2,7 @@
 
 import ctypes
 import ctypes.util
+import math
 import os
 import platform
 import sys
@@ -14,7 +15,7 @@ from functions import CASES, KERNEL_CASES, Draw, each
 from oracle import assert_same_bits, call
 
 import fastinfo
-from fastinfo import _dispatch
+from fastinfo import _dispatch, _runtime
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's own interfaces")
 
@@ -22,6 +23,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's ow
 def test_import_and_use_load_nothing_but_numpy():
     loaded = run_python("""
         import sys, numpy
+        sys.modules["threadpoolctl"] = None  # it is used only if it is installed
         before = set(sys.modules)
         import fastinfo
         fastinfo.cross_entropy([[1, 2]], [0])
@@ -56,6 +58,75 @@ def test_the_thread_count_follows_the_environment():
 def test_the_thread_count_follows_cpu_affinity():
     pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
     assert run_python(pin + THREAD_COUNT) == "1"
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("imports", "binding"),
+    [
+        ("torch, fastinfo", {"OMP_PLACES": "threads"}),
+        ("fastinfo, torch", {"OMP_PROC_BIND": "close"}),
+    ],
+)
+def test_openmp_binding_leaves_us_our_threads_and_their_cores(imports, binding):
+    if (threads := int(run_python(THREAD_COUNT))) < 2:
+        pytest.skip("needs two cores")
+    code = f"""
+        import os, numpy, {imports}
+        before = set(os.listdir("/proc/self/task"))
+        x, elsewhere = numpy.ones((1000, 1000)), set()
+        for _ in range(20):  # now and then, a worker that is held up is lent the caller's core
+            fastinfo.softmax(x)
+            worker = int(min(set(os.listdir("/proc/self/task")) - before))
+            elsewhere |= os.sched_getaffinity(worker) - os.sched_getaffinity(0)
+        print(fastinfo.get_num_threads(), bool(elsewhere))
+    """
+    assert run_python(code, **binding) == f"{threads} True"
+
+
+@linux_only
+def test_openmp_binding_does_not_widen_the_cores_we_were_given():
+    pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); import torch; "
+    assert run_python(pin + THREAD_COUNT, OMP_PROC_BIND="true") == "1"
+
+
+@linux_only
+def test_a_worker_stays_on_cores_that_are_set_from_outside():
+    code = """
+        import os, time, numpy, fastinfo
+        x, cores = numpy.ones((1000, 1000)), sorted(os.sched_getaffinity(0))
+        before = set(os.listdir("/proc/self/task"))
+        fastinfo.softmax(x)
+        [worker] = map(int, set(os.listdir("/proc/self/task")) - before)
+        chosen = min(set(cores) - os.sched_getaffinity(worker), default=cores[0])
+        os.sched_setaffinity(worker, [chosen])
+        for core in cores[:4]:
+            os.sched_setaffinity(0, [core])
+            time.sleep(0.01)
+            fastinfo.softmax(x)
+        print(os.sched_getaffinity(worker) == {chosen})
+    """
+    assert run_python(code, FASTINFO_NUM_THREADS="2") == "True"
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "quota"),
+    [
+        ("0::/", {}, math.inf),
+        ("0::/", {"cpu.max": "max 100000"}, math.inf),
+        ("0::/", {"cpu.max": "150000 100000"}, 1.5),
+        ("0::/a/b", {"a/cpu.max": "200000 100000", "a/b/cpu.max": "400000 100000"}, 2),
+        ("0::/a/b", {"a/b/cpu.max": "300000 100000", "c/cpu.max": "100000 100000"}, 3),
+        ("0::/outside/the/container", {"cpu.max": "200000 100000"}, 2),
+        ("4:cpu:/a", {"cpu/a/cpu.cfs_quota_us": "250", "cpu/a/cpu.cfs_period_us": "100"}, 2.5),
+        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, math.inf),
+    ],
+)
+def test_the_cpu_quota_of_a_container(groups, files, quota, tmp_path):
+    for name, text in (files | {"groups": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert _runtime._cpu_quota(str(tmp_path), str(tmp_path / "groups")) == quota
 
 
 def test_the_instruction_set_follows_the_environment():
@@ -133,6 +204,46 @@ def test_ctrl_c_stops_a_call_that_would_take_many_minutes(threads):
                 print(fastinfo.softmax(np.zeros((500_000, 2))).mean())
     """
     assert run_python(code, FASTINFO_NUM_THREADS=threads).split() == ["0.5"] * 4
+
+
+@linux_only
+@pytest.mark.parametrize("call", ["pairwise_js(x[:3000, :1000])", "logsumexp(x)"])
+def test_python_exits_while_a_daemon_thread_is_in_a_call(call):
+    """The slow exit handler outlasts the time after which a call looks for signals."""
+    code = f"""
+        import ctypes, threading, time, numpy as np, fastinfo
+        x = np.broadcast_to(np.arange(10.0**6), (10**6, 10**6))
+        libc = ctypes.CDLL(None)
+        libc.__cxa_atexit(libc.usleep, ctypes.c_void_p(250_000), None)
+        threading.Thread(target=lambda: fastinfo.{call}, daemon=True).start()
+        time.sleep(0.05)
+        print("exiting")
+    """
+    assert run_python(code, FASTINFO_NUM_THREADS="2") == "exiting"
+
+
+@linux_only
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="its frames are larger")
+def test_every_function_runs_on_a_small_stack():
+    """The thread gets 48 KiB beyond what Python and the C library need to start a call."""
+    code = f"""
+        import sys, threading, numpy as np
+        sys.path.insert(0, {os.path.dirname(__file__)!r})
+        import fastinfo
+        from functions import CASES, Draw
+        calls = [
+            (getattr(fastinfo, case.name), *case.arguments(Draw(shape, -1, dtype)))
+            for case in CASES
+            for shape, dtype in [((40, 5), np.float16), ((2, 70_000), np.float32)]
+            if not case.name.startswith("linear")  # BLAS has needs of its own
+        ]
+        done = []
+        threading.stack_size((48 + 16) * 1024)
+        thread = threading.Thread(target=lambda: done.extend(f(*a, **k) for f, a, k in calls))
+        thread.start(), thread.join()
+        print(len(done) == len(calls))
+    """
+    assert run_python(code, FASTINFO_NUM_THREADS="1") == "True"
 
 
 def test_import_leaves_subnormals_alone():

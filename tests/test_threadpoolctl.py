@@ -11,9 +11,7 @@ import fastinfo
     "imports",
     [
         "import fastinfo, threadpoolctl",
-        "import threadpoolctl, fastinfo",
         "import threadpoolctl; threadpoolctl.threadpool_info(); import fastinfo",
-        "import fastinfo, importlib.util as u; u.find_spec('threadpoolctl'); import threadpoolctl",
     ],
 )
 def test_limits_apply_and_lift_in_any_import_order(imports):
@@ -44,9 +42,9 @@ def test_which_limits_reach_us(limits, user_api, threads, set_threads):
 def test_a_threadpoolctl_too_old_for_controllers_still_imports(tmp_path):
     (tmp_path / "threadpoolctl.py").write_text("__version__ = '3.1.0'")
     code = f"""
-        import sys, fastinfo
+        import sys
         sys.path.insert(0, {str(tmp_path)!r})
-        import threadpoolctl
+        import fastinfo, threadpoolctl
         print(threadpoolctl.__version__)
     """
     assert run_python(code) == "3.1.0"

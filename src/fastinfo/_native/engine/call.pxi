@@ -65,7 +65,7 @@ cdef list begin(Call* call, Handle kernel, tuple inputs, tuple names, int target
         if k == INPUT or not is_python_scalar(value):
             if not is_ready(value):
                 call.named_inputs += is_named(value)
-                value = _arrays.as_array(value, names[k], k == target)
+                value = as_array(value, names[k], categorical=k == target)
             if not is_python_scalar(inputs[k]):
                 storages |= 1 << storage_of(value)
             if not broadcast(call, value):
@@ -231,7 +231,7 @@ cdef int protect_inputs(list arrays, output) except -1:
             value = arrays[k]
             if PyArray_CheckExact(value) and not (k < OUTPUT and same_view(value, output)):
                 if overlap(value, output):
-                    arrays[k] = value.copy(order="K")
+                    arrays[k] = making_room(value.copy, "K")
     return 0
 
 
@@ -269,7 +269,9 @@ cdef inline object output(list arrays, out, int k=OUTPUT):
 cdef tuple outputs(const Call* call, list arrays, out):
     if contract_of(call).outputs < 2:
         return (output(arrays, out),) if contract_of(call).outputs else ()
-    return (output(arrays, None), output(arrays, None, SECOND_OUTPUT)) if out is None else tuple(out)
+    if out is None:
+        return output(arrays, None), output(arrays, None, SECOND_OUTPUT)
+    return tuple(out)
 
 
 cdef object row_result(const Call* call, list arrays, int k, bint keepdims):

@@ -43,7 +43,7 @@ cdef int execute(Call* call, list arrays) except -1:
     for k in range(OUTPUT, SECOND_OUTPUT + 1):
         if is_set(arrays, k) and not PyArray_ISBEHAVED_RO(raw(arrays[k])):
             misfits = (misfits or []) + [(k, arrays[k])]
-            arrays[k] = _arrays.as_array(arrays[k])
+            arrays[k] = as_array(arrays[k], "out")
     outcome = attempt(call, arrays)
     # A second attempt is safe unless the first may have overwritten part of an input.
     if outcome == OUT_OF_MEMORY and release_kept_blocks() and not call.writes_out:

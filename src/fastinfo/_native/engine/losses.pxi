@@ -85,8 +85,7 @@ def row_loss(
     cdef int reducing = reduction_of(reduction)
     if type(kernel) is str:  # OLD FORM
         kernel = getattr(kernels, kernel)
-    x = logits if is_ready(logits) else _arrays.as_array(logits, names[0], False)
-    y = target if is_ready(target) else _arrays.as_array(target, names[1])
+    x, y = as_array(logits, names[0], categorical=False), as_array(target, names[1])
     cdef bint soft = same_shape(x, y)
     arrays = begin(&call, kernel, (x, y) if soft else (x,), names)
     set_axes(&call, axis)

@@ -48,8 +48,8 @@ def run_pairwise(kernel, single_pair, p, q, base=None, pseudocount=0.0, by_produ
     cdef tuple names = ("p", "q")
     if type(kernel) is str:  # OLD FORM
         kernel, single_pair = getattr(kernels, kernel), getattr(kernels, single_pair)
-    x = p if is_ready(p) else _arrays.as_array(p, "p", False)
-    y = x if q is None else q if is_ready(q) else _arrays.as_array(q, "q", False)
+    x = as_array(p, "p", categorical=False)
+    y = x if q is None else as_array(q, "q", categorical=False)
     if PyArray_NDIM(raw(x)) != 2 or PyArray_NDIM(raw(y)) != 2 or (
         PyArray_DIMS(raw(x))[1] != PyArray_DIMS(raw(y))[1]
     ):
@@ -70,7 +70,7 @@ def run_pairwise(kernel, single_pair, p, q, base=None, pseudocount=0.0, by_produ
     arrays[RESULT] = new_result(FLOAT64_DTYPE if call.in_double else FLOAT32_DTYPE, 2, shape, None)
     set_measure_options(&call, base, pseudocount)
     if by_product is not None and suits_product(shape[0], shape[1], PyArray_DIMS(raw(x))[1]):
-        by_product(arrays[RESULT], x, y, base, pseudocount)
+        making_room(by_product, arrays[RESULT], x, y, base, pseudocount)
     elif execute(&call, arrays) != DONE:
         raise negative_probability(&call, arrays, names)
     return arrays[RESULT]

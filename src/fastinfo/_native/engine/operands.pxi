@@ -40,8 +40,8 @@ cdef inline bint is_ready(value) except -1:
     )
 
 
-cdef inline object as_array(value, name):
-    return value if is_ready(value) else _arrays.as_array(value, name)
+cdef inline object as_array(value, name, bint categorical=True):
+    return value if is_ready(value) else making_room(_arrays.as_array, value, name, categorical)
 
 
 cdef inline bint is_python_scalar(value) noexcept:

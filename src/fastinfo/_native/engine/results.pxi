@@ -122,6 +122,16 @@ def release_memory() -> None:
     trim_heap()
 
 
+def making_room(function, *arguments):
+    """Call a function that allocates; if memory runs out, free the kept blocks and try again."""
+    try:
+        return function(*arguments)
+    except MemoryError:
+        if not release_kept_blocks():
+            raise
+    return function(*arguments)
+
+
 cdef object allocate(dtype, int ndim, const Index* shape, like):
     while True:
         Py_INCREF(dtype)  # NumPy steals this reference

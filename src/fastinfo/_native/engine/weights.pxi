@@ -39,7 +39,7 @@ cdef Index add_labels(Call* call, list arrays, labels) except -1:
         )
     classes = call.shape[sole_axis(call, "labels")]
     if storage_of(labels) != INT64 or not PyArray_IS_C_CONTIGUOUS(raw(labels)):
-        labels = _arrays.as_labels(labels, classes)
+        labels = making_room(_arrays.as_labels, labels, classes)
     counted = loaded.float_kernels.count_labels(
         <const int64_t*>PyArray_BYTES(raw(labels)), PyArray_SIZE(raw(labels)), classes, ignored
     )
@@ -93,7 +93,7 @@ cdef double add_row_weights(
     if labels is not None:
         divisor = add_labels(call, arrays, labels)
         if sample_weight is not None:
-            sample_weight = _arrays.one_double_per_row(sample_weight, labels.shape)
+            sample_weight = making_room(_arrays.one_double_per_row, sample_weight, labels.shape)
         if sample_weight is not None or weight is not None:
             divisor = total_label_weight(
                 &call.options, arrays[LABEL], sample_weight, INFINITY if for_mean else 1e-6 * rows

@@ -85,6 +85,7 @@ class Placement {
 
     void move_to(int core) {
         refresh_home();
+        if (core < 0 || !CPU_ISSET(core, &home)) return;
         cpu_set_t only;
         CPU_ZERO(&only);
         CPU_SET(core, &only);

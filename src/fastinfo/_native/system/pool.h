@@ -303,31 +303,26 @@ struct alignas(64) Scratch {
     };
 };
 
-struct SpareScratch {
-    Scratch* top = nullptr;
-    ~SpareScratch() {
-        while (Scratch* block = top) {
-            top = block->next;
-            delete block;
-        }
+inline thread_local Scratch* spare_scratch = nullptr;
+
+// Apart from the pointer above, as a thread_local with a destructor is slower to reach.
+struct ScratchOwner {
+    ~ScratchOwner() {
+        while (spare_scratch) delete std::exchange(spare_scratch, spare_scratch->next);
     }
 };
-inline thread_local SpareScratch spare_scratch;
 
 // Null if memory has run out.
 inline char* take_scratch() {
-    SpareScratch& spare = spare_scratch;
-    Scratch* block = spare.top;
-    if (block) spare.top = block->next;
-    else block = new (std::nothrow) Scratch;
-    return reinterpret_cast<char*>(block);
+    Scratch*& top = spare_scratch;
+    if (top) return reinterpret_cast<char*>(std::exchange(top, top->next));
+    static thread_local ScratchOwner owner;
+    return reinterpret_cast<char*>(new (std::nothrow) Scratch);
 }
 
 inline void return_scratch(char* bytes) {
-    SpareScratch& spare = spare_scratch;
     Scratch* block = reinterpret_cast<Scratch*>(bytes);
-    block->next = spare.top;
-    spare.top = block;
+    block->next = std::exchange(spare_scratch, block);
 }
 
 }  // namespace pool
