@@ -9,18 +9,20 @@ import pytest
 from oracle import assert_close, assert_same_bits, call, expect
 
 import fastinfo
-from fastinfo import _linear
+from fastinfo import _linear_layer
 
 NAME = "linear_cross_entropy_and_grad"
 CLASSES, WIDTH = 11, 6
 
 
-@pytest.fixture(params=["one block", "many blocks"])
+@pytest.fixture(params=["one block", "many blocks", "products in pieces"])
 def blocks(request, monkeypatch):
+    if request.param == "products in pieces":
+        monkeypatch.setattr(_linear_layer, "_UNTHREADED_PRODUCT", 4 * CLASSES * WIDTH)
     if request.param == "many blocks":
-        monkeypatch.setattr(_linear, "_SMALL_BLOCK_BYTES", 0)
-        monkeypatch.setattr(_linear, "_BLOCK_ROWS", 4)
-        monkeypatch.setattr(_linear, "_SLICE_BYTES", 200)
+        monkeypatch.setattr(_linear_layer, "SMALL_BLOCK_BYTES", 0)
+        monkeypatch.setattr(_linear_layer, "_BLOCK_ROWS", 4)
+        monkeypatch.setattr(_linear_layer, "_SLICE_BYTES", 200)
 
 
 def problem(rng, rows=(23,), dtype=np.float64):
@@ -49,7 +51,7 @@ def test_every_option(rows, reduction, soft, blocks, rng):
     if soft:
         arguments["target"] = rng.random((*rows, CLASSES))
     check(arguments)
-    arguments |= {"l2": 0.3, "temperature": 1.5, "ignore_index": 2}
+    arguments |= {"l2": 0.3, "temperature": 1.5, "ignore_index": -100 if soft else 2}
     check(arguments)
     arguments["weight"] = rng.integers(3, size=CLASSES)
     arguments["sample_weight"] = rng.integers(3, size=rows[-1:])
@@ -64,6 +66,16 @@ def test_dtypes_and_layouts(dtype, layout, blocks, rng):
     loss, *grads = check(arguments | {"l2": 0.1}, 1e-2 if np.dtype(dtype).itemsize == 2 else 1e-5)
     assert type(loss) is np.float64
     assert {grad.dtype.type for grad in grads} == {np.float64 if dtype is np.int8 else dtype}
+
+
+@pytest.mark.parametrize("rows", [525, 9000])
+def test_many_rows_of_a_thin_layer(rows, rng):
+    check(problem(rng, (rows,)))
+
+
+@pytest.mark.parametrize("l2", [1e-300, 1e-30, 1e250])
+def test_extreme_l2(l2, rng):
+    check(problem(rng) | {"l2": l2, "reduction": "sum", "sample_weight": 0})
 
 
 def test_mixed_dtypes_promote(rng):
@@ -111,17 +123,92 @@ def test_wrt_skips_gradients(wrt, blocks, rng):
         np.testing.assert_array_equal(grad, getattr(everything, name) if name in wrt else None)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_the_logits_exist_only_in_blocks(dtype, monkeypatch):
-    monkeypatch.setattr(_linear, "_LARGEST_BLOCK_BYTES", 2**21)
-    features, coef = np.ones((2000, 8), dtype), np.ones((4000, 8), dtype)
+def peak_mib(function, *arguments, **options):
     tracemalloc.start()
     try:
-        fastinfo.linear_cross_entropy_and_grad(features, coef, np.zeros(2000, int))
-        peak = tracemalloc.get_traced_memory()[1]
+        function(*arguments, **options)
+        return tracemalloc.get_traced_memory()[1] / 2**20
     finally:
         tracemalloc.stop()
-    assert peak < 3 * 2**20  # the logits would take 30 MiB
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_the_logits_exist_only_in_blocks(dtype, monkeypatch):
+    monkeypatch.setattr(_linear_layer, "_LARGEST_BLOCK_BYTES", 2**21)
+    features, coef = np.ones((2000, 8), dtype), np.ones((4000, 8), dtype)
+    peak = peak_mib(fastinfo.linear_cross_entropy_and_grad, features, coef, np.zeros(2000, int))
+    assert peak < 3  # the logits would take 30 MiB
+
+
+def unaligned(array):
+    memory = np.empty(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
+    memory[...] = array
+    return memory
+
+
+@pytest.mark.parametrize("stored", [unaligned, lambda array: array.astype(">f4")])
+@pytest.mark.parametrize("name", ["features", "coef"])
+def test_unaligned_and_swapped_matrices_are_not_copied_whole(name, stored, monkeypatch):
+    monkeypatch.setattr(_linear_layer, "_SLICE_BYTES", 2**18)
+    monkeypatch.setattr(_linear_layer, "_LARGEST_BLOCK_BYTES", 2**20)
+    arguments = dict.fromkeys(["features", "coef"], np.ones((2, 512), np.float32))
+    arguments[name] = stored(np.ones((4096, 512), np.float32))
+    arguments |= {"target": np.zeros(len(arguments["features"]), int), "l2": 0.1}
+    other = "coef" if name == "features" else "features"
+    assert peak_mib(fastinfo.linear_cross_entropy_and_grad, **arguments, wrt=other) < 2  # of 8
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_l2_has_the_precision_of_the_call(dtype, blocks, rng):
+    arguments = problem(rng) | {"l2": 0.7}
+    check(arguments | {"coef": arguments["coef"].astype(dtype)}, rtol=1e-13)
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo", "bsr", "dia", "dok", "lil"])
+@pytest.mark.parametrize("density", [0.0, 0.02, 0.5])
+def test_sparse_features_give_the_dense_result(layout, density, blocks, rng):
+    sparse = pytest.importorskip("scipy.sparse")
+    arguments = problem(rng, dtype=np.float32) | {
+        "l2": 0.1,
+        "sample_weight": rng.integers(3, size=23),
+    }
+    dense = arguments.pop("features") * (rng.random((23, WIDTH)) < density)
+    for kind, values in [("array", dense), ("matrix", (4 * dense).astype(np.int8))]:
+        features = getattr(sparse, f"{layout}_{kind}")(values)
+        loss, *expected = call(NAME, features=values, **arguments)
+        by_default = fastinfo.linear_cross_entropy_and_grad(features, **arguments)
+        named = call(NAME, features=features, **arguments, wrt=["features", "coef", "bias"])
+        assert by_default[1].features is None
+        found = [by_default[0], *by_default[1][1:], *named]
+        for got, want in zip(found, [loss, *expected[1:], loss, *expected], strict=True):
+            np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("rows", [(), (3, 7)])
+def test_sparse_features_with_other_than_two_axes(rows, blocks, rng):
+    sparse = pytest.importorskip("scipy.sparse")
+    arguments = problem(rng, rows) | {"reduction": "none"}
+    found = fastinfo.linear_cross_entropy(
+        **arguments | {"features": sparse.coo_array(arguments["features"])}
+    )
+    assert_close(found, fastinfo.linear_cross_entropy(**arguments))
+
+
+def test_repeated_sparse_entries_add_up_and_stay_as_they_are():
+    sparse = pytest.importorskip("scipy.sparse")
+    features = sparse.csr_array(([1, 0, 2], [1, 0, 1], [0, 3]), shape=(1, 2))
+    loss = fastinfo.linear_cross_entropy(features, np.eye(2), [0])
+    assert loss == pytest.approx(np.log1p(np.exp(3)))
+    assert (features.data.tolist(), features.indices.tolist()) == ([1, 0, 2], [1, 0, 1])
+
+
+def test_a_billion_sparse_columns_take_no_memory():
+    sparse = pytest.importorskip("scipy.sparse")
+    features = sparse.coo_array(([1.0, 2.0], ([0, 1], [5, 10**9 - 1])), shape=(2, 10**9))
+    coef = np.broadcast_to([[0.0], [1.0]], (2, 10**9))
+    assert peak_mib(fastinfo.linear_cross_entropy, features, coef, [0, 0]) < 1
+    losses = fastinfo.linear_cross_entropy(features, coef, [0, 0], reduction="none")
+    np.testing.assert_allclose(losses, np.log1p(np.exp([1, 2])))
 
 
 @pytest.mark.parametrize(
@@ -134,6 +221,14 @@ def test_the_logits_exist_only_in_blocks(dtype, monkeypatch):
         ({"bias": np.ones(1)}, ValueError, "bias"),
         ({"target": np.zeros(22, int)}, ValueError, "target"),
         ({"target": np.arange(23)}, IndexError, "11 at position 11"),
+        ({"target": -np.ones((23, CLASSES))}, ValueError, "target"),
+        ({"target": np.full((23, CLASSES), -100)}, ValueError, "class axis"),
+        ({"target": np.ones((23, CLASSES)), "ignore_index": 0}, ValueError, "ignore_index"),
+        (
+            {"coef": np.ones((1, WIDTH)), "bias": None, "target": np.ones((23, 1), int)},
+            ValueError,
+            "binary_cross_entropy",
+        ),
         ({"l2": -1}, ValueError, "l2"),
         ({"weight": [1.0]}, ValueError, "weight"),
         ({"sample_weight": np.ones(5)}, ValueError, "sample_weight"),
@@ -156,5 +251,31 @@ def test_pandas_labels_must_agree(name, rng):
     tables = {k: (pd.DataFrame if v.ndim == 2 else pd.Series)(v) for k, v in arrays.items()}
     assert_close(call(NAME, **tables)[0], call(NAME, **arrays)[0])
     reordered = tables[name].iloc[:, ::-1] if name == "features" else tables[name].iloc[::-1]
-    with pytest.raises(ValueError, match="labels differ"):
+    with pytest.raises(ValueError, match="do not line up"):
         call(NAME, **tables | {name: reordered})
+
+
+def test_other_named_axes_must_agree(rng):
+    pd, pl, xr = map(pytest.importorskip, ["pandas", "polars", "xarray"])
+    arrays, names = problem(rng), list("abcdef")
+    for change, message in [
+        ({"weight": pd.Series(np.ones(CLASSES))[::-1]}, "class numbers"),
+        ({"bias": pd.Series(arrays["bias"])[::-1]}, "class numbers"),
+        ({"features": pd.DataFrame(np.ones((23, WIDTH))).astype("category")}, "categorical"),
+        (
+            {
+                "features": pl.DataFrame(arrays["features"], schema=names),
+                "coef": pl.DataFrame(arrays["coef"], schema=names[::-1]),
+            },
+            "features and coef do not line up",
+        ),
+        (
+            {
+                "features": xr.DataArray(arrays["features"], dims=["sample", "feature"]),
+                "target": xr.DataArray(arrays["target"], dims=["time"]),
+            },
+            "features and target do not line up",
+        ),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            call(NAME, **arrays | change)
