@@ -27,7 +27,7 @@ BLAS = ThreadpoolController().select(user_api="blas")
 )
 def blocks(request, monkeypatch):
     """Small calls take the paths of large ones."""
-    monkeypatch.setattr(_linear, "_SMALL_PRODUCT", 0)
+    monkeypatch.setattr(_linear, "_MANY_LOGITS", 0)
     if "many blocks" in request.param:
         monkeypatch.setattr(_linear_layer, "SMALL_BLOCK_BYTES", 0)
         monkeypatch.setattr(_linear_layer, "_BLOCK_ROWS", 3)
@@ -80,7 +80,7 @@ def test_the_signature_is_pytorchs():
 @pytest.mark.parametrize("trained", [OPERANDS, *zip(OPERANDS)], ids="+".join)
 def test_every_option(reduction, trained, blocks):
     arguments = problem(trained=trained, reduction=reduction)
-    assert "Fastinfo" in check(arguments)[0].grad_fn.name()
+    assert "Linear" in check(arguments)[0].grad_fn.name()
     weighted = {"weight": torch.arange(CLASSES).double(), "label_smoothing": 0.2}
     check(arguments | weighted)
     check(arguments | {"target": arguments["target"].clamp(0), "ignore_index": 2})
@@ -156,10 +156,10 @@ def test_layouts(layout, blocks):
 def test_half_precision_and_autocast(dtype, reduction, has_instructions, blocks, monkeypatch):
     monkeypatch.setattr(_linear_layers, "multiplies_bfloat16", lambda: has_instructions)
     tolerances = {"rtol": 0.03, "atol": 0.1 if reduction == "none" else 0.02}
-    assert "Fastinfo" in check(problem(dtype, reduction=reduction), **tolerances)[0].grad_fn.name()
+    assert "Linear" in check(problem(dtype, reduction=reduction), **tolerances)[0].grad_fn.name()
     mixed = problem(torch.float32, reduction=reduction)
     with torch.autocast("cpu", dtype):
-        assert "Fastinfo" in check(mixed, **tolerances)[0].grad_fn.name()
+        assert "Linear" in check(mixed, **tolerances)[0].grad_fn.name()
         check(mixed | {"input": mixed["input"].detach().to(dtype)}, **tolerances)
         check(problem(reduction=reduction))
 
@@ -184,6 +184,16 @@ def test_ignored_rows_are_never_read_and_get_no_gradient(reduction, blocks):
     expected = results(lambda **given: functional.linear_cross_entropy(**given).sqrt(), arguments)
     arguments["input"].data[arguments["target"] == -100] = torch.nan
     assert_close(results(lambda **given: linear_cross_entropy(**given).sqrt(), arguments), expected)
+
+
+@pytest.mark.parametrize("padding", [0.0, torch.nan])
+def test_a_small_call_takes_blocks_only_to_leave_out_nan(padding):
+    arguments = problem()
+    expected = results(functional.linear_cross_entropy, arguments)
+    arguments["input"].data[arguments["target"] == -100] = padding
+    found = results(linear_cross_entropy, arguments)
+    assert_close(found, expected)
+    assert ("Linear" in found[0].grad_fn.name()) == (padding != 0)
 
 
 def test_edits_between_the_passes_never_give_a_wrong_gradient(blocks):

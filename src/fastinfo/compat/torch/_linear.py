@@ -5,6 +5,7 @@ too, where that keeps little memory. The backward pass then only scales by the u
 """
 
 import dataclasses
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -26,9 +27,12 @@ if TYPE_CHECKING:
 _AUTOCAST_FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 _FLOATS = (*_AUTOCAST_FLOATS, torch.float64)
 
-# Below this many multiplications and bytes of logits, blocks cost more than they save.
-_SMALL_PRODUCT = 2**24
-_SMALL_LOGITS = 2**18
+# Blocks pay if the logits are many. For a layer of many classes they also pay if the product is
+# large, or if the ignored rows spare enough multiplications.
+_MANY_LOGITS = 2**22
+_MANY_CLASSES = 256
+_LARGE_PRODUCT = 2**27
+_SPARED_PRODUCT = 2**23
 
 _Operands = Sequence[Any]  # the input, the linear weight and the bias, which may be None
 
@@ -208,19 +212,34 @@ class FastinfoLinearCrossEntropy(torch.autograd.Function):
         return *gradients, None, None
 
 
+def _gains_from_blocks(input: Tensor, coef: Tensor, target: Tensor, ignore_index: int) -> bool:
+    rows, (classes, width) = input.shape[0], coef.shape
+    is_wide = classes >= _MANY_CLASSES
+    if rows * classes >= _MANY_LOGITS or (is_wide and rows * classes * width >= _LARGE_PRODUCT):
+        return True
+    labels = view(target) if target.dtype is torch.int64 else None
+    ignored = 0 if labels is None else np.count_nonzero(labels == ignore_index)
+    if not ignored or _bridge.must_hand_over(input):
+        return False
+    if is_wide and ignored * classes * width >= _SPARED_PRODUCT:
+        return True
+    # NaN in an ignored row must not reach the weight's gradient, whatever the size of the call.
+    return not math.isfinite(input.detach().sum())
+
+
 def _suits_blocks(operands: _Operands, target: Tensor, settings: Settings) -> bool:
     """Whether the call is a well-formed one of plain CPU matrices, and gains from blocks."""
     input, coef, _ = operands
     weight = settings.weight
-    if torch.compiler.is_compiling() or _bridge.must_hand_over(*operands, target, weight):
-        return False
-    if input.ndim != 2 or input.dtype not in _FLOATS:
+    if (
+        torch.compiler.is_compiling()
+        or input.dtype not in _FLOATS
+        or not _gains_from_blocks(input, coef, target, settings.ignore_index)
+        or _bridge.must_hand_over(*operands, target, weight)
+    ):
         return False
     rows, classes = len(input), len(coef)
     has_labels = target.shape == (rows,) and target.dtype is torch.int64
-    is_small = rows * coef.numel() < _SMALL_PRODUCT and rows * classes < _SMALL_LOGITS
-    if is_small and not (has_labels and settings.ignore_index in view(target)):
-        return False
     loss_dtype = settings.loss_dtype(input)
     return (
         (has_labels or (target.shape == (rows, classes) and target.dtype is loss_dtype))
@@ -231,7 +250,7 @@ def _suits_blocks(operands: _Operands, target: Tensor, settings: Settings) -> bo
 
 
 def head_loss(operands: _Operands, target: Tensor, settings: Settings) -> Tensor:
-    """cross_entropy(linear(*operands), target), for a matrix of weights that fits the others."""
+    """cross_entropy(linear(*operands), target), for two matrices and a bias that fit together."""
     if _suits_blocks(operands, target, settings):
         records = _bridge.records_graph()
         wanted = [records and each is not None and each.requires_grad for each in operands]
@@ -265,7 +284,7 @@ def linear_cross_entropy(
     """cross_entropy(linear(input, linear_weight, linear_bias), target), as PyTorch 2.13 has it.
 
     The logits exist a block of rows at a time, of at most 104 MiB. Ignored rows are left out
-    before the product, and no product is taken for a tensor that needs no gradient.
+    before any large product, and no product is taken for a tensor that needs no gradient.
 
     Parameters
     ----------
