@@ -91,22 +91,35 @@ def test_openmp_binding_does_not_widen_the_cores_we_were_given():
 
 
 @linux_only
-def test_a_worker_stays_on_cores_that_are_set_from_outside():
+def test_a_worker_avoids_the_callers_core_but_follows_cores_set_from_outside():
+    """A thread that hashes for ever stands for another library's spinning worker."""
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two cores")
     code = """
-        import os, time, numpy, fastinfo
-        x, cores = numpy.ones((1000, 1000)), sorted(os.sched_getaffinity(0))
+        import hashlib, os, threading, time, numpy, fastinfo
+        endless = ("sha256", b"", b"", 2**31 - 1)
+        threading.Thread(target=hashlib.pbkdf2_hmac, args=endless, daemon=True).start()
+        x, cores = numpy.ones((2000, 1000)), os.sched_getaffinity(0)
         before = set(os.listdir("/proc/self/task"))
         fastinfo.softmax(x)
         [worker] = map(int, set(os.listdir("/proc/self/task")) - before)
-        chosen = min(set(cores) - os.sched_getaffinity(worker), default=cores[0])
-        os.sched_setaffinity(worker, [chosen])
-        for core in cores[:4]:
+
+        def cores_of_worker_with_caller_on(core):
             os.sched_setaffinity(0, [core])
-            time.sleep(0.01)
-            fastinfo.softmax(x)
-        print(os.sched_getaffinity(worker) == {chosen})
+            for _ in range(20):
+                time.sleep(0.01)
+                fastinfo.softmax(x)
+                yield os.sched_getaffinity(worker)
+
+        first, last = min(cores), max(cores)
+        print(cores - {first} in cores_of_worker_with_caller_on(first))
+        os.sched_setaffinity(worker, cores - os.sched_getaffinity(worker))
+        given = os.sched_getaffinity(worker)
+        later = [*cores_of_worker_with_caller_on(last), *cores_of_worker_with_caller_on(first)]
+        print(all(each <= given for each in later), flush=True)
+        os._exit(0)
     """
-    assert run_python(code, FASTINFO_NUM_THREADS="2") == "True"
+    assert run_python(code, FASTINFO_NUM_THREADS="2").split() == ["True", "True"]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@
 // are still spinning, it tends to wake a thread on the core of its waker, where it is no help.
 #pragma once
 
-#include <bitset>
 #include <cstdint>
 #include <cstdlib>
 #include <thread>
@@ -23,6 +22,16 @@
 namespace cores {
 
 inline int current() { return sched_getcpu(); }
+
+inline int64_t nanoseconds_on(clockid_t clock) {
+    timespec time;
+    return clock_gettime(clock, &time) ? -1 : time.tv_sec * int64_t(1'000'000'000) + time.tv_nsec;
+}
+
+// Nanoseconds for which the process has run, on threads other than the calling one.
+inline int64_t time_run_by_others() {
+    return nanoseconds_on(CLOCK_PROCESS_CPUTIME_ID) - nanoseconds_on(CLOCK_THREAD_CPUTIME_ID);
+}
 
 // Add the cores of the places of this library, if it is an OpenMP runtime.
 inline void add_openmp_places(const char* path, cpu_set_t& set) {
@@ -68,17 +77,18 @@ inline int count() {
 // Where one thread, which never ends, may run.
 class Placement {
   public:
-    void adopt(std::thread& worker) {
-        thread = worker.native_handle();
+    void adopt(pthread_t worker) {
+        thread = worker;
         home = usable();
         allow(home);
     }
 
+    // Keep off this core and no other. With -1, keep off none.
     void avoid(int core) {
-        if (core == avoided || core < 0) return;
+        if (core == avoided) return;
         refresh_home();
         cpu_set_t others = home;
-        CPU_CLR(core, &others);
+        if (core >= 0) CPU_CLR(core, &others);
         allow(others);  // this fails, and changes nothing, if there are none
         avoided = core;
     }
@@ -90,15 +100,13 @@ class Placement {
         CPU_ZERO(&only);
         CPU_SET(core, &only);
         allow(only);
-        avoided = -1;
+        avoided = CPU_SETSIZE;  // no core, so that the next `avoid` undoes this
     }
 
     // Nanoseconds for which it has run, or -1 where the system does not say.
     int64_t time_run() const {
         clockid_t clock;
-        timespec time;
-        if (pthread_getcpuclockid(thread, &clock) || clock_gettime(clock, &time)) return -1;
-        return time.tv_sec * int64_t(1'000'000'000) + time.tv_nsec;
+        return pthread_getcpuclockid(thread, &clock) ? -1 : nanoseconds_on(clock);
     }
 
   private:
@@ -127,11 +135,14 @@ class Placement {
 #endif
 #define WIN32_LEAN_AND_MEAN
 #include <windows.h>
+
+#include <bitset>
 #endif
 
 namespace cores {
 
 inline int current() { return -1; }
+inline int64_t time_run_by_others() { return 0; }
 
 inline int count() {
 #if defined(_WIN32)
@@ -143,7 +154,7 @@ inline int count() {
 }
 
 struct Placement {
-    void adopt(std::thread&) {}
+    void adopt(std::thread::native_handle_type) {}
     void avoid(int) {}
     void move_to(int) {}
     int64_t time_run() const { return -1; }

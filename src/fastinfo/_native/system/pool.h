@@ -3,6 +3,12 @@
 // The caller works too, and waits only for tasks that a worker has begun. Workers start on first
 // use, spin briefly after a call and then sleep. A call that finds the pool in use runs inline.
 // A forked child starts with a new pool.
+//
+// Another thread may want a worker's core. If it is one of this process's, it is most likely a
+// worker of PyTorch or BLAS that only spins. So while such threads run, the pool competes: workers
+// keep off the caller's core, and one that loses its own in a task is given the caller's. After
+// such a loss they sleep between calls, as only a thread that wakes gets a busy core at once.
+// With another process it does not compete, but leaves the workers out when waits cost too much.
 #pragma once
 
 #include <algorithm>
@@ -41,6 +47,8 @@ constexpr int64_t WORK_PER_THREAD = 4'000;   // the least that pays for one more
 constexpr int64_t PATIENCE = 10'000;         // between looks at whether a late worker is running
 constexpr int64_t STALL = 500'000;           // a wait this long means that a worker lost its core
 constexpr int64_t LONGEST_REST = 200'000'000;
+constexpr int64_t CONTENTION = 100'000'000;  // a core counts as contended this long after a sign
+constexpr int64_t REVIEW = 10'000'000;       // between looks at the process's other threads
 
 inline int64_t now() {
     using namespace std::chrono;
@@ -67,8 +75,9 @@ class Pool {
         if (!in_use.exchange(true, std::memory_order_acquire)) {
             int64_t start = now();
             // In a run of back-to-back calls, one wake-up serves all of them.
-            bool in_a_run = start - last_call < SPIN && start >= contended_until;
-            bool worth_it = work >= WORTH_WAKING || in_a_run;
+            bool in_a_run = start - last_call < SPIN;
+            if (start - last_review > REVIEW && (work >= WORTH_WAKING || in_a_run)) review(start);
+            bool worth_it = work >= WORTH_WAKING || (in_a_run && workers_spin(start));
             shared = worth_it && (start >= rest_until || work > 16 * last_stall);
             if (shared) share(task, context, count, threads, start);
             in_use.store(false, std::memory_order_release);
@@ -113,7 +122,7 @@ class Pool {
         calls++;
         for (int i = 1; i < threads; i++) {
             if (!workers[i].asleep) continue;
-            workers[i].placement.avoid(core);
+            workers[i].placement.avoid(competing ? core : -1);
             workers[i].notify(workers[i].needed);
         }
         work_through(0, threads);
@@ -129,8 +138,11 @@ class Pool {
         for (int64_t time_run = -1, last_look = since; worker.working; relax()) {
             if (now() - last_look < PATIENCE) continue;
             int64_t before = std::exchange(time_run, worker.placement.time_run());
-            bool stalled = before >= 0 && time_run == before;
-            if (stalled) worker.placement.move_to(caller_core = cores::current());
+            bool stalled = before >= 0 && time_run == before && competing;
+            if (stalled) {
+                contended_until = since + CONTENTION;
+                worker.placement.move_to(caller_core = cores::current());
+            }
             if (stalled || now() - since > SPIN) {
                 std::unique_lock<std::mutex> lock(worker.mutex);
                 worker.awaited = true;
@@ -141,6 +153,19 @@ class Pool {
             }
             last_look = now();
         }
+    }
+
+    bool workers_spin(int64_t time) const { return !competing || time >= contended_until; }
+
+    // Compete if threads of this process, other than the pool's, have run since the last look.
+    void review(int64_t time) {
+        int64_t others = 0;
+        for (int i = 1; i <= started; i++) others -= workers[i].placement.time_run();
+        others += cores::time_run_by_others();
+        bool others_ran = others - std::exchange(others_at_review, others) > STALL;
+        if (others_ran && !competing) rest_until = 0;
+        competing = others_ran;
+        last_review = time;
     }
 
     // If another process holds the cores, waits cost more than workers save. Keep an account of
@@ -160,10 +185,11 @@ class Pool {
         try {
             while (started < wanted) {
                 std::thread thread(&Pool::serve, this, started + 1, calls.load());
-                Worker& worker = workers[++started];
-                worker.placement.adopt(thread);
-                worker.placement.avoid(cores::current());
+                auto handle = thread.native_handle();
                 thread.detach();
+                cores::Placement& placement = workers[++started].placement;
+                placement.adopt(handle);
+                placement.avoid(competing ? cores::current() : -1);
             }
         } catch (const std::exception&) {
             // The system has no more threads to give: go on with those we have.
@@ -194,21 +220,20 @@ class Pool {
             worker.working = true;
             if (int threads = admitted; self < threads) work_through(self, threads);
             worker.working = false;
-            if (now() >= contended_until && !on_callers_core()) awake_until = now() + SPIN;
+            if (int64_t time = now(); workers_spin(time) && !on_callers_core())
+                awake_until = time + SPIN;
             if (worker.awaited) worker.notify(worker.finished);
         }
     }
 
-    // Wait awake for the next call, but let any other thread that wants this core have it. One
-    // that keeps it long is spinning too. Only a sleeper can take the core back when a call comes,
-    // so for a time the workers sleep as soon as they have finished.
+    // Wait awake for the next call, but let any other thread that wants this core have it.
     void spin(uint64_t seen, int64_t until) {
         for (int64_t time = now(); time < until;) {
             for (int i = 0; i < 32 && calls == seen; i++) relax();
             if (calls != seen) return;
             std::this_thread::yield();
-            int64_t before = std::exchange(time, now()), away = time - before;
-            if (away > STALL) contended_until = time + std::min(32 * away, LONGEST_REST);
+            int64_t before = std::exchange(time, now());
+            if (time - before > STALL) contended_until = time + CONTENTION;
         }
     }
 
@@ -226,8 +251,10 @@ class Pool {
     std::atomic<bool> in_use{false};
     int started = 0;  // workers, which are numbered from 1
     int64_t credit = 0, rest = 0, rest_until = 0, last_stall = 0;
+    int64_t last_review = 0, others_at_review = 0;
 
-    alignas(128) std::atomic<int64_t> contended_until{0};  // see spin()
+    alignas(128) std::atomic<int64_t> contended_until{0};
+    std::atomic<bool> competing{false};
 
     // The current call.
     alignas(128) std::atomic<uint64_t> calls{0};
