@@ -15,15 +15,19 @@ cdef Outcome run_job(Job* job) noexcept nogil:
     return <Outcome>run.outcome.load()
 
 
+cdef Options plain_options = default_options()
+cdef Tile one_row  # what every short run starts from
+one_row.settings, one_row.whole = settings_for(&plain_options), True
+one_row.rows = one_row.groups = 1
+
+
 cdef void run_short(
     const Kernel* kernel, Index count, const char* first, Index first_stride,
     const char* second, Index second_stride, char* output, Index output_stride,
 ) noexcept nogil:
-    cdef Options options = default_options()
     cdef FloatMode caller_mode = enter_kernel_mode()
     traverse_short_run(
-        kernel, settings_for(&options), count, first, first_stride, second, second_stride, output,
-        output_stride,
+        kernel, &one_row, count, first, first_stride, second, second_stride, output, output_stride
     )
     restore_mode(caller_mode)
 
