@@ -19,18 +19,19 @@ from fastinfo._native.job.job cimport *
 
 cnp.import_array()
 
-cdef const Services* services = (
-    <const Runtime*>PyCapsule_GetPointer(_engine.runtime, "fastinfo.runtime")
-).services
+cdef const Runtime* runtime = <const Runtime*>PyCapsule_GetPointer(
+    _engine.runtime, "fastinfo.runtime"
+)
 
 
 cdef void share_out(Task task, void* context, Index tasks, double nanoseconds) noexcept:
     """Run the tasks on the engine's threads. The estimate of their time decides on how many."""
     with nogil:
-        services.parallel_for(task, context, tasks, nanoseconds)
+        runtime.services.parallel_for(task, context, tasks, nanoseconds)
 
 
 include "_native/counting/codes.pxi"
 include "_native/counting/tables.pxi"
 include "_native/counting/columns.pxi"
-include "_native/counting/sparse_rows.pxi"
+include "_native/counting/row_entropies.pxi"
+include "_native/counting/sparse_tables.pxi"

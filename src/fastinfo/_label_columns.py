@@ -14,6 +14,7 @@ import numpy as np
 
 from fastinfo import _arrays
 from fastinfo._counting import CodedColumns
+from fastinfo._engine import making_room
 from fastinfo._types import Array
 
 MOST_SAMPLES = 2**32 - 1  # counts have 32 bits
@@ -69,7 +70,7 @@ def read_labels(values: Any, argument: str) -> Labels:
             blocks.append(to_numbers(part).reshape(shape[0], -1))
         except _InvalidLabelError as error:
             raise refusal(column, error.args[0]) from None
-    coded = CodedColumns(blocks)
+    coded = making_room(CodedColumns, blocks)
     if coded.invalid:
         column, sample = coded.invalid
         value = blocks[0][sample, column] if len(blocks) == 1 else blocks[column][sample, 0]

@@ -8,6 +8,7 @@ import numpy as np
 from fastinfo import _alignment, _sparse
 from fastinfo._counting import CodedColumns
 from fastinfo._docs import documented
+from fastinfo._engine import making_room
 from fastinfo._label_columns import Labels, read_labels
 from fastinfo._measures import entropy, kl_divergence
 from fastinfo._types import ArrayLike, Indices, Result
@@ -100,10 +101,8 @@ def mutual_information_from_labels(
 def entropies_of(labels: Labels, base: float | None = None) -> Any:
     if labels.coded is None:
         return entropy(np.empty((*labels.shape, 0)), base=base)
-    offsets = np.concatenate([[0], labels.coded.levels.cumsum()])
-    result = np.empty(len(offsets) - 1)
-    for rows, counts in _sparse.padded_rows(labels.coded.counts(), offsets):
-        result[rows] = entropy(counts, base=base)
+    offsets = np.append(0, labels.coded.levels.cumsum()).astype(np.intp)
+    result = _sparse.row_entropies(labels.coded.counts(), offsets, base)
     return result.reshape(labels.shape)[()]
 
 
@@ -112,7 +111,7 @@ def informations_of(x: Labels, y: Labels, base: float | None = None) -> Any:
         return entropy(np.empty((*x.shape, *y.shape, 0)), base=base)
     result = np.empty((len(x.coded.levels), len(y.coded.levels)))
     for rows, columns, most_cells in _batches(x.coded, y.coded, x.samples):
-        observed, expected = x.coded.joint_tables(y.coded, rows, columns, most_cells)
+        observed, expected = making_room(x.coded.joint_tables, y.coded, rows, columns, most_cells)
         result[rows, columns] = information = kl_divergence(observed, expected, base=base)
         if y is x:
             result[columns, rows] = information

@@ -16,9 +16,9 @@ import fastinfo
 from fastinfo import _arrays, _counting, _errors
 from fastinfo._types import Array, Axis, Indices
 
-# Rows are taken a band at a time, so that their padded copies stay in the cache.
-_BAND_ENTRIES = 1 << 19
-_BAND_ROWS = 1 << 16
+# Rows are taken a band at a time, which bounds the temporaries and lets Ctrl-C through.
+_BAND_ENTRIES = 1 << 21
+_BAND_ROWS = 1 << 17
 _MOST_COLUMN_BITS = 20  # of the table in which a band's repeated entries are looked for
 _WORKING_EXPONENT = 400  # counts are scaled to about 2^this, where products of totals fit a double
 
@@ -32,49 +32,54 @@ def entropy(matrix: Any, axis: Axis, base: float | None, pseudocount: float, kee
     empty = fastinfo.entropy(np.empty((0, 1), matrix.dtype), base=base, pseudocount=pseudocount)
     result = np.empty(math.prod(shape), empty.dtype)
     for first, values, offsets in _bands_along(matrix, tuple(axes)):
-        for rows, counts in _padded_band(values, offsets):
-            result[first + rows] = _entropy_with_zeros(counts, classes, base, pseudocount)
+        band = result[first : first + len(offsets) - 1]
+        if pseudocount:
+            band[:] = _smoothed_entropies(values, offsets, base, pseudocount, classes)
+        else:
+            band[:] = row_entropies(values, offsets, base)
     result = result.reshape(shape)
     return result if keepdims else result.squeeze(tuple(axes))[()]
 
 
-def _entropy_with_zeros(counts: Array, classes: int, base: float | None, pseudocount: float) -> Any:
-    """The entropy of rows that go on with zeros to the length `classes`.
+def row_entropies(values: Array, offsets: Indices, base: float | None) -> Any:
+    """The entropy of each row, where row r is values[offsets[r] : offsets[r + 1]]."""
+    if len(offsets) == 2:  # the engine can share one row among its threads
+        return fastinfo.entropy(values[None], base=base)
+    fastinfo.entropy(1.0, base=base)  # which checks the base
+    one_nat = 1 if base is None else 1 / math.log(base)
+    result = _counting.row_entropies(
+        np.ascontiguousarray(_arrays.as_array(values)), offsets, one_nat
+    )
+    if result is None:
+        raise _errors.negative_probability("entropy", "p")
+    return result
 
-    With a pseudocount it is that of choosing between the given part and the rest, plus each part's
-    own entropy times its share. All three terms are positive, so nothing cancels.
+
+def _smoothed_entropies(
+    values: Array, offsets: Indices, base: float | None, pseudocount: float, classes: int
+) -> Any:
+    """With a pseudocount, the entries that are not stored form a uniform second part of each row.
+
+    The entropy is that of choosing a part, plus each part's own entropy times its share. No term
+    is negative, so nothing cancels.
     """
-    given = fastinfo.entropy(counts, base=base, pseudocount=pseudocount)
-    width = counts.shape[1]
-    if not pseudocount or width == classes:
-        return given
-    # The masses are divided by the number of classes, so that they cannot overflow.
-    mass = counts @ np.full(width, 1 / classes) + pseudocount * (width / classes)
-    rest = pseudocount * ((classes - width) / classes)
-    uniform = fastinfo.surprisal(1 / (classes - width), base=base)
-    choice = fastinfo.entropy(np.stack([mass, np.full_like(mass, rest)]), 0, base=base)
-    with np.errstate(invalid="ignore"):  # an infinite count gives NaN, as in a dense row
-        return (
-            choice + mass / (mass + rest) * (given if width else 0) + rest / (mass + rest) * uniform
-        )
-
-
-def padded_rows(values: Array, offsets: Indices) -> Iterator[tuple[Indices, Array]]:
-    """Yield (row numbers, those rows padded with zeros) for rows that lie end to end."""
-    for first, last in _band_limits(offsets):
-        for rows, padded in _padded_band(values, offsets[first : last + 1].astype(np.intp)):
-            yield first + rows, padded
-
-
-def _padded_band(values: Array, offsets: Indices) -> Iterator[tuple[Indices, Array]]:
-    for rows, width in _counting.rows_by_length(offsets):
-        start = offsets[rows[0]]
-        if offsets[rows[-1] + 1] - start == len(rows) * width and rows[-1] - rows[0] < len(rows):
-            yield rows, values[start : start + len(rows) * width].reshape(len(rows), width)
-        else:
-            padded = np.empty((len(rows), width), values.dtype)
-            _counting.pad_rows(np.ascontiguousarray(values), offsets, rows, padded)
-            yield rows, padded
+    if (values < 0).any():
+        raise _errors.negative_probability("entropy", "p")
+    counts, lengths = np.add(values, pseudocount, dtype=np.float64), np.diff(offsets)
+    others, has_stored = float(classes) - lengths, lengths > 0
+    entropies = np.stack(
+        [
+            np.where(has_stored, row_entropies(counts, offsets, base), 0),
+            -fastinfo.surprisal(np.maximum(others, 1), base=base),
+        ]
+    )
+    # Sums near the largest double would overflow.
+    scale = 2.0**-64 if np.fmax.reduce(counts, initial=pseudocount) > 1e280 else 1
+    masses = np.stack([np.zeros(len(lengths)), others * (pseudocount * scale)])
+    masses[0, has_stored] = np.add.reduceat(counts * scale, offsets[:-1][has_stored])
+    with np.errstate(invalid="ignore"):  # as in a dense row, no classes or an inf give NaN
+        shares = masses / masses.sum(axis=0)
+        return fastinfo.entropy(masses, 0, base=base) + (shares * entropies).sum(axis=0)
 
 
 def _band_limits(offsets: Array) -> Iterator[tuple[int, int]]:
