@@ -50,10 +50,6 @@ def result_type(dtype: np.dtype) -> np.dtype:
     return np.dtype(ml_dtypes.bfloat16)
 
 
-def _is_tensor(value: object) -> bool:
-    return library_of(value) == "torch" and isinstance(value, sys.modules["torch"].Tensor)
-
-
 @functools.cache
 def _type_code(tensor_dtype: object) -> str:
     """NumPy's code for a PyTorch dtype, or '' if the kernels cannot read it."""
@@ -99,7 +95,8 @@ def _view_tensor(tensor: Any, name: str) -> NDArray[Any]:
         # A freed, fake or wrapping tensor has a shape, but no memory behind it.
         if not tensor.untyped_storage().data_ptr() and tensor.numel():
             raise RuntimeError("its storage is empty")
-        array = np.asarray(_TensorMemory(tensor.resolve_neg(), type_code))
+        tensor = tensor.resolve_neg() if tensor.is_neg() else tensor
+        array = np.asarray(_TensorMemory(tensor, type_code))
     except RuntimeError as error:
         raise TypeError(
             f"{name} must be a dense tensor with its values in memory, not a sparse, nested, "
@@ -136,9 +133,9 @@ def _dense(dtype: Any) -> np.dtype:
 
 
 def _to_numpy(value: Any, name: str, categorical: bool) -> NDArray[Any]:
-    if _is_tensor(value):
-        return _view_tensor(value, name)
     library = library_of(value)
+    if library == "torch" and isinstance(value, sys.modules["torch"].Tensor):
+        return _view_tensor(value, name)
     if library == "numpy.ma":
         raise TypeError(
             f"{name} is a masked array: use its filled() with -inf for logits, 0 for probabilities "
@@ -204,19 +201,20 @@ def as_numbers(value: Any, name: str = "the input") -> NDArray[Any]:
 
 def as_output(out: Any) -> NDArray[Any]:
     """A view through which the caller's `out` can be written."""
-    if _is_tensor(out):
+    if not isinstance(out, np.ndarray):
+        torch = sys.modules.get("torch")
+        if torch is None or not isinstance(out, torch.Tensor):
+            raise TypeError(f"out must be a NumPy array or a CPU tensor, not {type(out).__name__}")
         if out.is_neg():
             raise ValueError("out is a lazily negated view, which cannot be written")
-        if out.is_inference() and not sys.modules["torch"].is_inference_mode_enabled():
+        if out.is_inference() and not torch.is_inference_mode_enabled():
             raise RuntimeError("out is an inference tensor, which only inference mode may update")
-    elif not isinstance(out, np.ndarray):
-        raise TypeError(f"out must be a NumPy array or a CPU tensor, not {type(out).__name__}")
     return _to_numpy(out, "out", categorical=False)
 
 
 def announce_write(out: Any) -> None:
     """Tell autograd that a tensor changes, so that it refuses a graph that saved the old values."""
-    if _is_tensor(out) and not out.is_inference():
+    if not isinstance(out, np.ndarray) and not out.is_inference():
         sys.modules["torch"].autograd.graph.increment_version(out)
 
 
@@ -251,12 +249,3 @@ def one_double_per_row(weights: NDArray[Any], shape: tuple[int, ...]) -> NDArray
     if weights.shape != shape:
         weights = np.broadcast_to(weights, shape)
     return np.asarray(weights, np.float64, order="C")
-
-
-negative_probability = _errors.negative_probability  # OLD FORM
-
-
-def check_labels_agree(*values: Any) -> None:  # OLD FORM
-    from fastinfo._alignment import check_broadcast
-
-    check_broadcast({f"input {i}": value for i, value in enumerate(values)})

@@ -45,11 +45,11 @@ include "_native/engine/matrix_call.pxi"
 
 
 def run(
-    kernel, tuple inputs, axis, out=None, bint keepdims=False, temperature=1.0, base=None,
-    pseudocount=0.0, where=None, parameter=None, *, tuple names=("x", "y", "z"), labels=None,
-    ignore_index=-100, row_weight=None, tuple row_inputs=None, tuple row_out=None, beta=0.5,
-    double scale=1, double most_cancellation=0, bint ends_with_index=False,
-    bint stretches_classes=False, bint refuses_negative=False,
+    kernel, tuple inputs, axis, *, tuple names=("x", "y", "z"), out=None, bint keepdims=False,
+    temperature=1.0, base=None, pseudocount=0.0, where=None, beta=0.5, labels=None,
+    ignore_index=-100, row_weight=None, tuple row_inputs=None, tuple row_out=None, double scale=1,
+    double most_cancellation=0, bint ends_with_index=False, bint stretches_classes=False,
+    bint refuses_negative=False,
 ):
     """Return the kernel's input-sized outputs, then its results per row; a sole one bare.
 
@@ -57,12 +57,6 @@ def run(
     _engine.pyi explains the options.
     """
     cdef Call call
-    if type(kernel) is str:  # OLD FORM
-        stretches_classes |= kernel == "weighted_logsumexp"
-        if parameter is not None:
-            most_cancellation = parameter
-            scale = parameter if kernel == "product" else 1
-        kernel = getattr(kernels, kernel)
     cdef list arrays = begin(&call, kernel, inputs, names)
     cdef const Kernel* contract = contract_of(&call)
     set_axes(&call, axis)
@@ -98,14 +92,3 @@ def run(
     if contract.outputs + contract.results == 1:
         return output(arrays, out) if contract.outputs else row_result(&call, arrays, 0, keepdims)
     return outputs(&call, arrays, out) + row_results(&call, arrays, keepdims)
-
-
-def has_negative(values, bint or_zero=False):  # OLD FORM
-    return checked_sum(as_array(values, "the input"), SMALLEST_POSITIVE if or_zero else 0) is None
-
-
-def row_statistics(name, tuple inputs, target, axis, ignore_index, base):  # OLD FORM
-    return run(
-        name, inputs, axis, labels=target, ignore_index=ignore_index, base=base,
-        ends_with_index=True,
-    )

@@ -72,9 +72,9 @@ cdef int check_target_first(const Call* call, target, weights) except -1:
 
 
 def row_loss(
-    kernel, logits, target, axis, reduction, sample_weight=None, temperature=1.0, out=None,
-    weight=None, ignore_index=-100, label_smoothing=0.0, hess_scale=1.0, *,
-    tuple names=("logits", "target"), bint checks_target=False, divisor=None, loss_out=None,
+    kernel, logits, target, axis, reduction, *, tuple names=("logits", "target"),
+    sample_weight=None, temperature=1.0, out=None, weight=None, ignore_index=-100,
+    label_smoothing=0.0, hess_scale=1.0, bint checks_target=False, divisor=None, loss_out=None,
 ):
     """Return a loss per row, or their sum or mean, then the kernel's input-sized outputs.
 
@@ -83,8 +83,8 @@ def row_loss(
     cdef Call call
     cdef list arrays
     cdef int reducing = reduction_of(reduction)
-    if type(kernel) is str:  # OLD FORM
-        kernel = getattr(kernels, kernel)
+    if len(names) != 2:
+        raise TypeError("names needs those of the logits and the target")
     x, y = as_array(logits, names[0], categorical=False), as_array(target, names[1])
     cdef bint soft = same_shape(x, y)
     arrays = begin(&call, kernel, (x, y) if soft else (x,), names)
@@ -159,9 +159,9 @@ cdef double add_element_weights(Call* call, list arrays, sample_weight, pos_weig
 
 
 def pointwise_loss(
-    kernel, tuple inputs, reduction, sample_weight=None, out=None, pos_weight=None,
-    parameter=None, *, tuple names=("prediction", "target", "the third input"), hess_scale=1.0,
-    tuple target_range=None, bint kernel_checks_third=False, divisor=None, loss_out=None,
+    kernel, tuple inputs, reduction, *, tuple names=("prediction", "target"), sample_weight=None,
+    out=None, pos_weight=None, hess_scale=1.0, tuple target_range=None,
+    bint kernel_checks_third=False, divisor=None, loss_out=None,
 ):
     """Return a loss per element, or their sum or mean, then the kernel's input-sized outputs.
 
@@ -170,11 +170,8 @@ def pointwise_loss(
     """
     cdef Call call
     cdef int reducing = reduction_of(reduction)
-    if type(kernel) is str:  # OLD FORM
-        if parameter is not None and kernel.endswith("hess"):
-            hess_scale = parameter
-        names = ("prediction", "target", "variance")
-        kernel = getattr(kernels, kernel)
+    if len(inputs) < 2:
+        raise TypeError("a loss takes a prediction and a target")
     cdef list arrays = begin(&call, kernel, inputs, names, target=1)
     cdef const Kernel* contract = contract_of(&call)
     set_axes(&call, ELEMENTWISE)
@@ -194,8 +191,7 @@ def pointwise_loss(
     if divisor is not None:
         total = divisor
     set_reduction(&call, reducing, total)
-    if parameter is not None and contract.results:  # OLD FORM
-        call.options.scale *= parameter
+    kernel_checks_third &= third is not None
     if kernel_checks_third:
         call.options.lowest_valid = 0
     elif target_range is not None:

@@ -5,13 +5,11 @@ cdef enum:
 
 
 def run_on_stack(
-    kernel, values, line_axis, axis, bint keepdims=False, base=None, pseudocount=0.0, *,
-    tuple names=("x",),
+    kernel, values, line_axis, axis, *, tuple names=("x",), bint keepdims=False, base=None,
+    pseudocount=0.0,
 ):
     """Return the kernel's results for each matrix that lies on these two axes; a sole one bare."""
     cdef Call call
-    if type(kernel) is str:  # OLD FORM
-        kernel = getattr(kernels, kernel)
     cdef list arrays = begin(&call, kernel, (values,), names)
     if call.ndim < 2:
         raise ValueError(f"{names[0]} needs at least two axes, not the shape {arrays[INPUT].shape}")
@@ -38,7 +36,7 @@ cdef bint suits_product(double rows, double columns, double classes) noexcept:
     )
 
 
-def run_pairwise(kernel, single_pair, p, q, base=None, pseudocount=0.0, by_product=None):
+def run_pairwise(kernel, single_pair, p, q, *, base=None, pseudocount=0.0, by_product=None):
     """Return a kernel's matrix for the rows of p and q, or of p and p if q is None.
 
     `single_pair` is its row-wise twin. `by_product` fills a matrix that is large enough to pay.
@@ -46,8 +44,6 @@ def run_pairwise(kernel, single_pair, p, q, base=None, pseudocount=0.0, by_produ
     cdef Call call
     cdef Index shape[2]
     cdef tuple names = ("p", "q")
-    if type(kernel) is str:  # OLD FORM
-        kernel, single_pair = getattr(kernels, kernel), getattr(kernels, single_pair)
     x = as_array(p, "p", categorical=False)
     y = x if q is None else as_array(q, "q", categorical=False)
     if PyArray_NDIM(raw(x)) != 2 or PyArray_NDIM(raw(y)) != 2 or (

@@ -130,8 +130,3 @@ cdef class borrowed_threads:
 
     def __exit__(self, kind, error, traceback):
         borrow_threads(0, MAX_THREADS)
-
-
-def call_on_threads_of(size_t loop, int threads, function, tuple arguments):  # OLD FORM
-    with borrowed_threads(loop, threads):
-        return function(*arguments)
