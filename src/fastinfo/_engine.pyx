@@ -18,7 +18,7 @@ from cpython.list cimport PyList_GET_ITEM
 from cpython.number cimport PyNumber_AsSsize_t, PyNumber_Index
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from cpython.ref cimport Py_INCREF, PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.math cimport INFINITY, NAN, log
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, strncpy
@@ -89,6 +89,8 @@ def run(
         add_row_results(&call, arrays, row_out, ends_with_index)
     if execute(&call, arrays) != DONE:
         raise negative_probability(&call, arrays, names)
-    if contract.outputs + contract.results == 1:
-        return output(arrays, out) if contract.outputs else row_result(&call, arrays, 0, keepdims)
-    return outputs(&call, arrays, out) + row_results(&call, arrays, keepdims)
+    if contract.outputs + contract.results != 1:
+        return outputs(&call, arrays, out) + row_results(&call, arrays, keepdims)
+    return finish(
+        arrays, output(arrays, out) if contract.outputs else row_result(&call, arrays, 0, keepdims)
+    )

@@ -27,6 +27,7 @@ cdef struct Call:
     double total[2]  # what the job summed
 
 cdef Options DEFAULT_OPTIONS = default_options()
+cdef SharedPointer spare_arrays  # a list of None to use again, for the sake of small calls
 
 
 cdef inline const Kernel* contract_of(const Call* call) noexcept:
@@ -48,7 +49,22 @@ cdef inline list start(Call* call, int kernel):
     call.prepares = call.ignores_labels = call.sums_results = False
     call.in_double = call.writes_out = False
     call.ndim = call.named_inputs = 0
-    return [None] * OPERANDS
+    cdef PyObject* spare = <PyObject*>spare_arrays.exchange(NULL)
+    if spare == NULL:
+        return [None] * OPERANDS
+    cdef list arrays = <list>spare
+    Py_XDECREF(spare)
+    return arrays
+
+
+cdef inline object finish(list arrays, result):
+    """Let go of the operands, and pass on what the caller gets."""
+    for k in range(OPERANDS):
+        if is_set(arrays, k):
+            arrays[k] = None
+    Py_INCREF(arrays)
+    Py_XDECREF(<PyObject*>spare_arrays.exchange(<void*>arrays))
+    return result
 
 
 cdef list begin(Call* call, Handle kernel, tuple inputs, tuple names, int target=-1):

@@ -65,7 +65,7 @@ cdef object checked_sum(array, double lowest):
     set_axes(&call, ELEMENTWISE)
     call.in_double = call.sums_results = True
     call.options.lowest_valid = lowest
-    return call.total[0] if execute(&call, arrays) == DONE else None
+    return finish(arrays, call.total[0] if execute(&call, arrays) == DONE else None)
 
 
 cdef object negative_probability(const Call* call, list arrays, tuple names):

@@ -10,9 +10,14 @@ cdef enum Reduction:
 
 
 cdef int reduction_of(name) except -1:
-    if not isinstance(name, str) or name not in ("mean", "sum", "none"):
-        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {name!r:.60}")
-    return MEAN if name == "mean" else SUM if name == "sum" else NONE
+    if isinstance(name, str):
+        if name == "mean":
+            return MEAN
+        if name == "sum":
+            return SUM
+        if name == "none":
+            return NONE
+    raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {name!r:.60}")
 
 
 cdef int set_reduction(Call* call, int reduction, double divisor) except -1:
@@ -128,7 +133,7 @@ def row_loss(
         loss = output(arrays, loss_out, RESULT)
     else:
         loss = reduced_loss(&call, total if reducing == MEAN else 1)
-    return (loss, output(arrays, out)) if contract_of(&call).outputs else loss
+    return finish(arrays, (loss, output(arrays, out)) if contract_of(&call).outputs else loss)
 
 
 cdef int check_positive(Call* call, value, name, bint reads_array) except -1:
@@ -217,4 +222,4 @@ def pointwise_loss(
         loss = output(arrays, loss_out, SECOND_OUTPUT)
     else:
         loss = reduced_loss(&call, total if reducing == MEAN else 1)
-    return (loss, output(arrays, out)) if contract.outputs else loss
+    return finish(arrays, (loss, output(arrays, out)) if contract.outputs else loss)
