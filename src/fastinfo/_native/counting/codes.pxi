@@ -1,7 +1,8 @@
 # Codes for a column of labels: its distinct values, or levels, are numbered from 0.
 #
 # Values that lie within 256 of each other differ in their lowest byte, so one pass that keeps that
-# byte finds their codes. Any other column goes through a hash table.
+# byte finds their codes. Any other column goes through a hash table. If the table is row-major, a
+# second such pass first gathers the lowest 32 bits, so that memory is not read once a column.
 
 ctypedef fused label_t:  # signedness does not matter for telling values apart
     uint8_t
@@ -10,6 +11,15 @@ ctypedef fused label_t:  # signedness does not matter for telling values apart
     int64_t
     float
     double
+
+ctypedef fused low_bits_t:
+    uint8_t
+    uint32_t
+
+cdef enum Pass:
+    LOW_BYTES
+    LOW_WORDS
+    HASHING
 
 cdef enum:
     BYTE_VALUES = 256
@@ -25,6 +35,7 @@ cdef struct Column:
     uint8_t* byte_codes
     bint is_centred  # its bytes stand for the values around its first, not for 0 to 255
     bint is_wide  # bytes cannot tell its values apart, so it has `wide_codes` instead
+    bint exceeds_words  # nor can 32 bits
     uint32_t* wide_codes
     uint32_t* counts  # of each level, from malloc; NULL if that failed
     Index levels
@@ -33,6 +44,7 @@ cdef struct Column:
 cdef struct Table:
     Column* column
     Index columns, samples
+    Pass current
 
 
 cdef inline label_t value_at(const label_t* values, Index stride, Index sample) noexcept nogil:
@@ -46,23 +58,24 @@ cdef inline uint64_t as_integer(label_t value) noexcept nogil:
         return <int64_t>value
 
 
-cdef bint keep_low_bytes(
-    const label_t* values, const Column* column, Index start, Index end
+cdef inline bint keep_low_bits(
+    const label_t* values, Index stride, low_bits_t* low_bits, bint centred, Index start, Index end
 ) noexcept nogil:
-    """Return whether the values are whole, and among the 256 that this column's bytes stand for."""
-    cdef uint64_t lowest = as_integer(values[0]) - BYTE_VALUES // 2 if column.is_centred else 0
-    cdef uint64_t whole, offset_bits = 0
-    cdef uint8_t* low_bytes = column.byte_codes
-    cdef Index stride = column.stride
+    """Return whether the values are whole, and in a range that their low bits can stand for.
+
+    That range starts at 0, or is `centred` on the column's first value.
+    """
+    cdef uint64_t span = <uint64_t>1 << 8 * sizeof(low_bits_t), whole, offset_bits = 0
+    cdef uint64_t lowest = as_integer(values[0]) - span // 2 if centred else 0
     cdef bint fractional = False
     for sample in range(start, end):
         value = value_at(values, stride, sample)
         whole = as_integer(value)
-        low_bytes[sample] = <uint8_t>whole
+        low_bits[sample] = <low_bits_t>whole
         offset_bits |= whole - lowest
         if label_t is float or label_t is double:
             fractional |= <int64_t>whole != value
-    return offset_bits < BYTE_VALUES and not fractional
+    return offset_bits < span and not fractional
 
 
 cdef void rank_bytes(Column* column, Index samples) noexcept nogil:
@@ -164,51 +177,63 @@ cdef void hash_values(const label_t* values, Column* column, Index samples) noex
 
 
 cdef inline void read_as(
-    const label_t* values, Column* column, Index start, Index end
+    const label_t* values, Column* column, Pass current, Index start, Index end
 ) noexcept nogil:
-    if column.wide_codes != NULL:
+    """Several threads may find that a column does not fit, and all write the same."""
+    if current == HASHING:
         hash_values(values, column, end)
-    elif not keep_low_bytes(values, column, start, end):
-        column.is_wide = True  # several threads may find this out, and all write the same
+    elif current == LOW_BYTES and not column.is_wide:
+        if not keep_low_bits(
+            values, column.stride, column.byte_codes, column.is_centred, start, end
+        ):
+            column.is_wide = True
+    elif current == LOW_WORDS and column.is_wide and not column.exceeds_words:
+        if not keep_low_bits(values, column.stride, column.wide_codes, True, start, end):
+            column.exceeds_words = True
 
 
-cdef void read_samples(Column* column, Index start, Index end) noexcept nogil:
-    """Find their low bytes or, once the column has room for them, their wide codes."""
+cdef void read_samples(Column* column, Pass current, Index start, Index end) noexcept nogil:
     if column.storage == UINT8:
-        read_as(<const uint8_t*>column.values, column, start, end)
+        read_as(<const uint8_t*>column.values, column, current, start, end)
     elif column.storage == INT16:
-        read_as(<const int16_t*>column.values, column, start, end)
+        read_as(<const int16_t*>column.values, column, current, start, end)
     elif column.storage == INT32:
-        read_as(<const int32_t*>column.values, column, start, end)
+        read_as(<const int32_t*>column.values, column, current, start, end)
     elif column.storage == INT64:
-        read_as(<const int64_t*>column.values, column, start, end)
+        read_as(<const int64_t*>column.values, column, current, start, end)
     elif column.storage == FLOAT32:
-        read_as(<const float*>column.values, column, start, end)
+        read_as(<const float*>column.values, column, current, start, end)
     else:
-        read_as(<const double*>column.values, column, start, end)
+        read_as(<const double*>column.values, column, current, start, end)
 
 
 cdef inline Index parts_of(Index count, Index part) noexcept nogil:
     return (count + part - 1) // part
 
 
-cdef void low_bytes_task(void* context, Index task) noexcept nogil:
+cdef inline bint is_row_major(const Table* table) noexcept nogil:
+    return table.columns > 1 and table.column[0].stride > 8
+
+
+cdef void low_bits_task(void* context, Index task) noexcept nogil:
     cdef const Table* table = <const Table*>context
     cdef Index bands = parts_of(table.samples, TASK_SAMPLES)
     cdef Index first = task // bands * TASK_COLUMNS, start = task % bands * TASK_SAMPLES
-    cdef Index end = min(start + TASK_SAMPLES, table.samples), at_once = TASK_SAMPLES
-    if table.columns > 1 and table.column[first].stride > 8:
-        at_once = CACHED_SAMPLES
+    cdef Index end = min(start + TASK_SAMPLES, table.samples)
+    cdef Index at_once = CACHED_SAMPLES if is_row_major(table) else TASK_SAMPLES
     while start < end:
         for number in range(first, min(first + TASK_COLUMNS, table.columns)):
-            if not table.column[number].is_wide:
-                read_samples(&table.column[number], start, min(start + at_once, end))
+            read_samples(&table.column[number], table.current, start, min(start + at_once, end))
         start += at_once
 
 
 cdef void codes_task(void* context, Index number) noexcept nogil:
     cdef const Table* table = <const Table*>context
-    if table.column[number].is_wide:
-        read_samples(&table.column[number], 0, table.samples)
-    else:
-        rank_bytes(&table.column[number], table.samples)
+    cdef Column* column = &table.column[number]
+    if not column.is_wide:
+        rank_bytes(column, table.samples)
+        return
+    if table.current == LOW_WORDS and not column.exceeds_words:
+        column.values, column.storage = <const char*>column.wide_codes, INT32
+        column.stride = sizeof(int32_t)
+    read_samples(column, HASHING, 0, table.samples)

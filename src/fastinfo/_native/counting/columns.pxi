@@ -22,11 +22,11 @@ cdef class CodedColumns:
         table.column = <Column*>calloc(max(columns, 1), sizeof(Column))
         if table.column == NULL:
             raise MemoryError
-        table.columns, table.samples = columns, samples
+        table.columns, table.samples, table.current = columns, samples, LOW_BYTES
         self.byte_codes = np.empty((columns, samples), np.uint8)
         self.point_at(blocks)
         tasks = parts_of(samples, TASK_SAMPLES) * parts_of(columns, TASK_COLUMNS)
-        share_out(low_bytes_task, table, tasks, nanoseconds=samples * columns)
+        share_out(low_bits_task, table, tasks, nanoseconds=samples * columns)
 
         wide = [number for number in range(columns) if table.column[number].is_wide]
         self.wide_codes = np.empty((len(wide), samples), np.uint32)
@@ -34,6 +34,9 @@ cdef class CodedColumns:
             table.column[number].wide_codes = <uint32_t*>cnp.PyArray_GETPTR2(
                 self.wide_codes, row, 0
             )
+        if wide and is_row_major(table):
+            table.current = LOW_WORDS
+            share_out(low_bits_task, table, tasks, nanoseconds=samples * len(wide))
         share_out(codes_task, table, columns, nanoseconds=samples * (columns + 4 * len(wide)))
 
         self.levels = np.array([table.column[number].levels for number in range(columns)], np.intp)
@@ -62,7 +65,7 @@ cdef class CodedColumns:
                 column.byte_codes = <uint8_t*>cnp.PyArray_GETPTR2(
                     self.byte_codes, column - self.table.column, 0
                 )
-                read_samples(column, 0, min(self.table.samples, CACHED_SAMPLES))
+                read_samples(column, LOW_BYTES, 0, min(self.table.samples, CACHED_SAMPLES))
                 column.is_centred, column.is_wide = column.is_wide, False
                 column += 1
         return 0

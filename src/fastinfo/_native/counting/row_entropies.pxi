@@ -44,6 +44,7 @@ cdef bint never_interrupted(int64_t* last_check) noexcept nogil:
 # For a kernel that runs inside a task, and so must keep to its thread.
 cdef Services own_thread = runtime.services[0]
 own_thread.parallel_for, own_thread.interrupted = run_in_turn, never_interrupted
+assert own_thread.scratch_bytes >= 400 << 10
 
 
 cdef inline int length_class(Index length) noexcept nogil:
