@@ -146,7 +146,7 @@ def _as_csr(matrix: Any, axes: tuple[int, ...]) -> Any:
     return _csr_array((entries.data, positions), shape)
 
 
-def _csr_array(parts: tuple[Any, ...], shape: tuple[int, ...]) -> Any:
+def _csr_array(parts: tuple[Any, ...], shape: Any) -> Any:
     return sys.modules["scipy.sparse"].csr_array(parts, shape=shape)
 
 

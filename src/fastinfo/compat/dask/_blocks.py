@@ -109,10 +109,10 @@ class Blocks:
         is_tuple = isinstance(trial, tuple)
 
         operands = [(self._with_whole_rows(name), self.spans[name]) for name in self.arguments]
-        indexed = [name for name, each in self.arguments.items() if each.index is not None]
+        indexed = [name for name, each in self.arguments.items() if each.row_labels is not None]
         indexed = [name for name in indexed if self.spans[name][0] == self.spans[indexed[0]][0]]
         indexed = indexed if len(indexed) > 1 else []
-        operands += [(self.arguments[name].index, self.spans[name][:1]) for name in indexed]
+        operands += [(self.arguments[name].row_labels, self.spans[name][:1]) for name in indexed]
         call = functools.partial(
             _call, function, tuple(self.arguments), self.constants, self._unknown_axes(), indexed
         )

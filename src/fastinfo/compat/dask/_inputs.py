@@ -10,7 +10,7 @@ DaskArray = Any
 class Argument(NamedTuple):
     array: DaskArray
     named: Any  # an object in memory that has its column names, dimensions and coordinates
-    index: DaskArray | None = None  # of a Dask DataFrame or Series, known only once it is computed
+    row_labels: DaskArray | None = None  # the index of a Dask DataFrame or Series
 
 
 def read(values: Any, name: str) -> Argument:
