@@ -245,6 +245,7 @@ CATEGORICALS = {
     "array": pd.Categorical(["a", "b", "b"]),
     "index": pd.CategoricalIndex([0, 1, 1]),
     "frame": pd.DataFrame({"count": [1, 2, 3], "kind": pd.Categorical([0, 1, 1])}),
+    "arrow in pandas": pd.arrays.ArrowExtensionArray(pa.array([0, 1, 1]).dictionary_encode()),
     "polars": pl.Series(["a", "b", "b"], dtype=pl.Categorical),
     "enum": pl.DataFrame({"kind": pl.Series(["a", "b", "b"], dtype=pl.Enum(["a", "b"]))}),
     "arrow": pa.array([0, 1, 1]).dictionary_encode(),
@@ -274,6 +275,11 @@ def test_pandas_labels_are_matched_on_the_axis_they_stand_for():
     check("cross_entropy", frame, by_row, weight=by_class, sample_weight=by_row)
     check("cross_entropy", frame.T, by_row, axis=0, weight=by_class)
     check("kl_divergence", frame, by_class)
+
+
+def test_weights_in_class_order_suit_a_table_of_another_library():
+    logits = in_polars(np.arange(6.0).reshape(2, 3))
+    check("cross_entropy", logits, [0, 1], weight=pd.Series([1, 2, 3]))
 
 
 def test_a_missing_pandas_value_is_nan():

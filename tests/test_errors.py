@@ -100,6 +100,12 @@ def test_a_second_distribution_in_place_of_the_axis(name, meant, second):
         call(name, [0.5, 0.5], second)
 
 
+@pytest.mark.parametrize("member_axis", [1.5, 2, -1])
+def test_a_bad_member_axis_is_named(member_axis):
+    with pytest.raises((TypeError, ValueError), match="member_axis"):
+        fastinfo.ensemble_uncertainty(np.ones((2, 3)), member_axis=member_axis)
+
+
 def test_messages_point_only_to_functions_that_exist():
     advice = " ".join([*_errors._FOR_LOGITS.values(), *_errors._FOR_TWO_INPUTS.values()])
     assert set(re.findall(r"\w+", advice)) - {"or"} <= set(fastinfo.__all__)

@@ -51,6 +51,8 @@ def _difference(first: _Axis, second: _Axis) -> str:
         if len(own) != len(other) and 1 in (len(own), len(other)):
             continue  # the one is broadcast against all of the other
         both_pandas = hasattr(own, "equals") and hasattr(other, "equals")
+        if not both_pandas and "RangeIndex" in (type(own).__name__, type(other).__name__):
+            continue  # the default labels of pandas are positions, which suit any column names
         if not (own.equals(other) if both_pandas else list(own) == list(other)):
             starts = f"starting {list(own[:4])} and {list(other[:4])}"
             return f"index, column or coordinate labels differ in content or order ({starts})"

@@ -16,7 +16,7 @@ from fastinfo import _errors
 BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)], align=True)
 
 _LIBRARIES = ("torch", "numpy.ma", "pandas", "polars", "pyarrow", "xarray", "scipy.sparse")
-_CATEGORICAL = ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")  # their dtypes
+_CATEGORICAL = {"CategoricalDtype", "Categorical", "Enum", "DictionaryType"}  # their dtypes
 
 
 @functools.lru_cache
@@ -149,7 +149,8 @@ def _to_numpy(value: Any, name: str, categorical: bool) -> NDArray[Any]:
         )
     if library:
         dtypes = _column_types(value, library)
-        if not categorical and any(type(dtype).__name__ in _CATEGORICAL for dtype in dtypes):
+        kinds = (type(getattr(dtype, "pyarrow_dtype", dtype)).__name__ for dtype in dtypes)
+        if not categorical and not _CATEGORICAL.isdisjoint(kinds):
             raise TypeError(
                 f"{name} is categorical, so it holds labels rather than counts or scores: use "
                 "entropy_from_labels or mutual_information_from_labels, or count its values first"

@@ -31,8 +31,9 @@ def negative_probability(function: str, name: str = "an input") -> ValueError:
     )
 
 
-def not_an_axis(function: str, axis: object) -> TypeError:
-    message = f"axis must be an integer, a tuple of integers or None, not {axis!r:.60}"
+def not_an_axis(function: str, axis: object, name: str = "axis") -> TypeError:
+    shown = f"{axis!r:.60}" if isinstance(axis, str | float | tuple | list) else type(axis).__name__
+    message = f"{name} must give axes by number, not as {shown}"
     if function in _FOR_TWO_INPUTS and hasattr(axis, "__len__"):
         message += f"; {function} takes one distribution, and {_FOR_TWO_INPUTS[function]} two"
     return TypeError(message)

@@ -125,14 +125,14 @@ cdef object fitted(value, name, int ndim, const Index* shape):
     return array
 
 
-cdef int axis_number(const Call* call, axis) except -1:
+cdef int axis_number(const Call* call, axis, name="axis") except -1:
     cdef Index number, count = max(call.ndim, 1)  # a 0-d array is one row of one class
     try:
         number = PyNumber_AsSsize_t(axis, OverflowError)
     except TypeError:
-        raise _errors.not_an_axis(name_of(call), axis) from None
+        raise _errors.not_an_axis(name_of(call), axis, name) from None
     if not -count <= number < count:
-        raise np.exceptions.AxisError(number, call.ndim)
+        raise np.exceptions.AxisError(number, call.ndim, None if name == "axis" else name)
     return number + count if number < 0 else number
 
 

@@ -13,9 +13,12 @@ def run_on_stack(
     cdef list arrays = begin(&call, kernel, (values,), names)
     if call.ndim < 2:
         raise ValueError(f"{names[0]} needs at least two axes, not the shape {arrays[INPUT].shape}")
+    call.line_axis = axis_number(&call, line_axis, "member_axis")
+    call.class_axis = axis_number(&call, axis)
+    if call.line_axis == call.class_axis:
+        raise ValueError(f"member_axis and axis name axis {call.class_axis} twice")
     set_axes(&call, (line_axis, axis))
     call.form = STACK
-    call.line_axis, call.class_axis = axis_number(&call, line_axis), axis_number(&call, axis)
     set_measure_options(&call, base, pseudocount)
     add_row_results(&call, arrays)
     if call.shape[call.line_axis] == 0 or call.shape[call.class_axis] == 0:
