@@ -64,6 +64,8 @@ def scipy_cases() -> Iterator[Pair]:
             ("logsumexp b=", special, [x], {"axis": -1, "b": p}),
             ("expit", special, [x], {}),
             ("log_expit", special, [x], {}),
+            ("entr", special, [p], {}),
+            *((name, special, [p, q], {}) for name in ("rel_entr", "kl_div", "xlogy", "xlog1py")),
             ("entropy", stats, [p], {"axis": -1}),
             ("entropy qk=", stats, [p, q], {"axis": -1}),
             ("jensenshannon", distance, [p, q], {"axis": -1}),

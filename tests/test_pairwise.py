@@ -6,6 +6,7 @@ import pytest
 from oracle import assert_close, assert_same_bits, call, check, needs_long_double, on_each_isa
 
 import fastinfo
+from fastinfo import _kl_product
 
 RTOL = {np.float32: 1e-5, np.float64: 1e-12}
 both_measures = pytest.mark.parametrize("name", ["pairwise_kl", "pairwise_js"])
@@ -124,6 +125,93 @@ def test_product_with_close_rows_zeros_and_invalid_rows(dtype, noise, rng):
     check_against_rows("pairwise_kl", p, p[::-1], pseudocount=0.25)
     with pytest.raises(ValueError, match=r"pairwise_kl .* kl_from_logits"):
         fastinfo.pairwise_kl(p, -p)
+
+
+@pytest.fixture(params=["chosen", "plain", "centred"])
+def any_product(request, monkeypatch):
+    """The product must be accurate even where its method was a poor choice."""
+    choose = _kl_product._choose
+
+    def choose_for_other_rows(p, q, dtype, pseudocount):
+        spread = {"plain": 9, "centred": 0.5}[request.param]
+        rows = distributions(np.random.default_rng(1), 400, p.shape[1], dtype, spread)
+        return choose(rows, rows, dtype, 0.0)
+
+    if request.param != "chosen":
+        monkeypatch.setattr(_kl_product, "_choose", choose_for_other_rows)
+
+
+@both_dtypes
+@pytest.mark.parametrize("classes", [16, 250])
+def test_product_does_not_lose_many_equal_tiny_terms(dtype, classes, rng, any_product):
+    # Each row's tail is flat, at a level near that where its terms vanish from a sum.
+    rows = 200 if classes == 16 else 120
+    tails = np.finfo(dtype).eps * 10 ** rng.uniform(-3, 1, (rows, 1))
+    p = np.hstack([distributions(rng, rows, 3, dtype, 1), np.tile(tails, classes - 3)])
+    check_against_rows("pairwise_kl", p.astype(dtype))
+
+
+@both_dtypes
+def test_product_of_flat_stretches(dtype, rng, any_product):
+    p = np.repeat(distributions(rng, 100, 3, dtype, spread=1.5), 170, axis=1)
+    check_against_rows("pairwise_kl", p)
+
+
+@both_dtypes
+def test_product_of_rows_of_any_magnitude(dtype, rng, any_product):
+    limits = np.finfo(dtype)
+    scales = np.array([limits.tiny / 64, limits.tiny * 1e9, 1, 1e20, limits.max], dtype)
+    p = rng.uniform(0.01, 1, (100, 60)).astype(dtype) ** 3 * np.tile(scales, 20)[:, None]
+    check_against_rows("pairwise_kl", p)
+
+
+@both_dtypes
+@pytest.mark.parametrize("options", [{}, {"pseudocount": 0.5}, {"base": 0.5}])
+def test_product_of_clusters_within_clusters(dtype, options, rng):
+    p = np.ones((240, 100))
+    for count, noise in [(2, 3), (4, 1e-2), (8, 1e-5), (80, 1e-7)]:
+        p *= distributions(rng, count, 100, np.float64, noise).repeat(240 // count, axis=0)
+    p[:120, :5] = 0
+    p = rng.permutation(p).astype(dtype)
+    check_against_rows("pairwise_kl", p, p[::-1], **options)
+
+
+@both_dtypes
+@pytest.mark.parametrize("kind", ["clusters", "copies", "multiples", "empty", "heavy"])
+def test_product_leaves_few_pairs_to_the_row_kernel(dtype, kind, rng, monkeypatch):
+    counts = rng.integers(1, 999, (300, 100)).astype(dtype)
+    members = counts[rng.integers(3, size=300)]
+    p = {
+        "clusters": members * distributions(rng, 300, 100, dtype, 1e-4),
+        "copies": members,
+        "multiples": members * rng.integers(1, 99, (300, 1)).astype(dtype),
+        "empty": counts * (np.arange(300) % 2 == 0)[:, None],
+        "heavy": np.vstack([1e9 * distributions(rng, 1, 100, dtype), counts[1:]]),
+    }[kind]
+    run, pairs = _kl_product.run, []
+
+    def counting_run(kernel, *arguments, **options):
+        result = run(kernel, *arguments, **options)
+        if kernel.name == "kl_divergence":
+            pairs.append(result.size)
+        return result
+
+    monkeypatch.setattr(_kl_product, "run", counting_run)
+    matrix = fastinfo.pairwise_kl(p)
+    assert sum(pairs) < 0.01 * matrix.size
+    want = fastinfo.kl_divergence(p[:30, None].astype(np.float64), p)
+    assert_close(matrix[:30], want, RTOL[dtype])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "int32", ">f8"])
+def test_product_of_other_dtypes_and_orders(dtype, rng):
+    dtype = pytest.importorskip("ml_dtypes").bfloat16 if dtype == "bfloat16" else dtype
+    counts = rng.integers(0, 99, (3, 100))[rng.integers(3, size=200)]
+    counts[100:, 0] += rng.integers(9, size=100)
+    p = np.asfortranarray(counts).astype(dtype)
+    matrix = fastinfo.pairwise_kl(p, p[::-1])
+    want = fastinfo.kl_divergence(counts[:, None], counts[::-1])
+    assert_close(matrix, want, RTOL[matrix.dtype.type])
 
 
 def test_js_is_exactly_symmetric(rng, isa):
