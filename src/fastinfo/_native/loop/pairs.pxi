@@ -1,8 +1,9 @@
 # The traversal of pairs of rows, p's against q's, one tile of their matrix at a time.
 #
 # A panel holds WIDTH rows, one in each lane, for one stretch of classes. An entry that comes out as
-# NaN is left to the row-wise kernel. The columns are cut by shape alone, and no entry depends on
-# the other rows of its tile, so the rows may be cut to suit the threads.
+# NaN is left to the row-wise kernel, unless one of its rows is no distribution at all. The columns
+# are cut by shape alone, and no entry depends on the other rows of its tile, so the rows may be cut
+# to suit the threads.
 
 cdef enum:
     STRETCH = 64  # classes in a panel
@@ -30,10 +31,15 @@ cdef struct Panels:
     Index pitch
     bint adds  # to the sums, rather than starting them
 
+# What the measure's `survey` found out about the rows of one panel.
+cdef struct Survey:
+    Lanes factor, factor_error  # for the measure's own use
+    Lanes undefined  # not 0 for a row whose every entry is rightly NaN
+
 cdef struct Side:
     int operand
     Index rows, row_stride, stride, panels
-    Lanes* factors  # two for each panel, as the measure's `survey` found them
+    Survey* surveys  # by panel
 
 ctypedef void (*PreparePanel)(const Pairwise*, const Side*, Index, Index, Lanes*) noexcept nogil
 ctypedef void (*AddTerms)(const Panels*, Index first_panel) noexcept nogil
@@ -77,7 +83,7 @@ cdef inline Index stretch_length(const Pairwise* pairwise, Index stretch) noexce
 
 
 cdef void survey_rows(const void* context, Index task, char* scratch) noexcept nogil:
-    """The factors of p's panels are followed by those of q's, unless they are the same."""
+    """The surveys of p's panels are followed by those of q's, unless they are the same."""
     cdef const Pairwise* pairwise = <const Pairwise*>context
     cdef Index first = task * pairwise.panels_per_task, own = pairwise.p.panels
     if task and must_stop(pairwise.run):
@@ -122,13 +128,20 @@ cdef void compare_rows(
         pairwise.run.outcome.store(outcome)
 
 
+cdef inline bint is_undefined(const Side* side, Index row) noexcept nogil:
+    return (<const real*>&side.surveys[row // WIDTH].undefined)[row % WIDTH] != 0
+
+
 cdef void redo_missing(
     const PairTile* tile, Index row, Index left, Index columns, real* entries
 ) noexcept nogil:
     """Replace the NaN among these entries of a row."""
-    for column in range(columns):
-        if entries[column] != entries[column] and not must_stop(tile.pairwise.run):
-            compare_rows(tile.pairwise, row, left + column, entries + column, tile.scratch)
+    cdef const Pairwise* pairwise = tile.pairwise
+    for column in range(0 if is_undefined(&pairwise.p, row) else columns):
+        if entries[column] == entries[column] or is_undefined(&pairwise.q, left + column):
+            continue
+        if not must_stop(pairwise.run):
+            compare_rows(pairwise, row, left + column, entries + column, tile.scratch)
 
 
 cdef inline Index first_needed(const PairTile* tile, Index panel) noexcept nogil:
@@ -253,10 +266,10 @@ cdef void traverse_pairs(Run* run, PairMeasure measure) noexcept nogil:
     pairwise.panels_per_task = max(TASK_ELEMENTS // (WIDTH * classes), 1)
     panels = surveyed_panels(&pairwise)
     cut_matrix(&pairwise, job.threads, elements > 2 * TASK_ELEMENTS)
-    cdef Heap factors = take_heap(run, panels * 2 * sizeof(Lanes))
-    if factors.data != NULL:
-        pairwise.p.factors = <Lanes*>factors.data
-        pairwise.q.factors = pairwise.p.factors + 2 * (panels - pairwise.q.panels)
+    cdef Heap surveys = take_heap(run, panels * sizeof(Survey))
+    if surveys.data != NULL:
+        pairwise.p.surveys = <Survey*>surveys.data
+        pairwise.q.surveys = pairwise.p.surveys + (panels - pairwise.q.panels)
         share_work(
             run, survey_rows, &pairwise, ceil_div(panels, pairwise.panels_per_task),
             panels * WIDTH * classes // 2,
@@ -264,4 +277,4 @@ cdef void traverse_pairs(Run* run, PairMeasure measure) noexcept nogil:
     if run.outcome.load() == DONE:
         tiles = ceil_div(pairwise.p.rows, pairwise.tile_rows) * pairwise.column_tiles
         share_work(run, compute_tile, &pairwise, tiles, elements)
-    free(factors.block)
+    free(surveys.block)

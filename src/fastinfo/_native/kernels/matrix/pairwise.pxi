@@ -53,7 +53,8 @@ cdef void find_factors(
 ) noexcept nogil:
     """2^WORKING_EXPONENT over each row's total, to twice the precision; NaN if out of range."""
     total: Sum = empty_sum()
-    lowest: Lanes = splat(0)
+    lowest, highest = splat(0), splat(0)
+    not_finite: Lanes = splat(0)  # becomes NaN
     for stretch in range(pairwise.stretches):
         if stretch % 1024 == 1023 and must_stop(pairwise.run):
             break
@@ -62,7 +63,8 @@ cdef void find_factors(
         for c in range(stretch_length(pairwise, stretch)):
             count: Lanes = smoothed(pairwise, counts[c])
             add_exactly(&part, count)
-            lowest = minimum(count, lowest)
+            lowest, highest = minimum(count, lowest), maximum(count, highest)
+            not_finite = mul_add(count, splat(0), not_finite)
         total.error = part.error
         add_exactly(&total, part.value)
     if lane_flags(lowest < 0):
@@ -71,7 +73,8 @@ cdef void find_factors(
     in_range: Mask = (total.value > 2.0 ** -40) & (total.value < 2.0 ** 50)
     factor: Lanes = or_nan(in_range, mass / total.value)
     shortfall: Lanes = mul_add(-factor, total.error, exact_mul_add(-factor, total.value, mass))
-    (<Sum*>side.factors)[panel] = Sum(factor, shortfall / total.value)
+    undefined: Lanes = where(highest > 0, not_finite, splat(1))
+    side.surveys[panel] = Survey(factor, shortfall / total.value, undefined)
 
 
 cdef inline void split_panel "split_panel"(
@@ -79,7 +82,7 @@ cdef inline void split_panel "split_panel"(
     Lanes* panel,
 ) noexcept nogil:
     """Turn a panel of counts into planes."""
-    cdef Sum factor = (<Sum*>side.factors)[number]
+    cdef Sum factor = Sum(side.surveys[number].factor, side.surveys[number].factor_error)
     cdef Index classes = stretch_length(pairwise, stretch)
     stage_panel(pairwise, side, number, stretch, panel)
     for c in range(classes):

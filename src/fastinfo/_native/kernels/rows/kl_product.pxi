@@ -40,6 +40,7 @@ cdef enum:
     # The entries' inputs, besides the term of each row of p.
     PRODUCT = INPUT
     Q_TERM = SECOND_INPUT
+    ENTRY_SWEEP = ONE_SUM | PREFETCH_INPUT
     MARKED = 0  # their sum
 
 cdef struct FactorRow:
@@ -217,11 +218,11 @@ cdef void find_entries(Batch* batch, TileFunction write_entries) noexcept nogil:
 
 
 cdef void kl_plain_entries(void* batch) noexcept nogil:
-    find_entries(<Batch*>batch, sweep_with(plain_entry_step, ONE_SUM, sizeof(Lanes)))
+    find_entries(<Batch*>batch, sweep_with(plain_entry_step, ENTRY_SWEEP, sizeof(Lanes)))
 
 
 cdef void kl_centred_entries(void* batch) noexcept nogil:
-    find_entries(<Batch*>batch, sweep_with(centred_entry_step, ONE_SUM, sizeof(Lanes)))
+    find_entries(<Batch*>batch, sweep_with(centred_entry_step, ENTRY_SWEEP, sizeof(Lanes)))
 
 
 cdef inline void smooth_counts_step(const Cursor* at, Totals* totals) noexcept nogil:
