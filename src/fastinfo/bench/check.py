@@ -14,6 +14,7 @@ from fastinfo.bench.peers.base import flatten
 # Loose on purpose: these tell another formula from an inaccurate one, which is timed and shown.
 _TOLERANCE = {"float64": 1e-6, "float32": 2e-3, "float16": 2e-2, "bfloat16": 1e-1}
 _MOST_COMPARED = 1 << 16
+_PAIRWISE_ROWS = 16
 _DISAGREES = "disagrees with the reference"
 
 
@@ -23,13 +24,23 @@ class Comparison(NamedTuple):
 
 
 def expected_results(case: Case, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The reference's results; of a pairwise matrix, only the rows that `compare` looks at."""
+    if case.function.form == "pairwise":
+        arrays = [_checked_rows(arrays[0]), arrays[1]]
     return flatten(getattr(reference, case.function.public_name)(*arrays, **case.options))
+
+
+def _checked_rows(array: np.ndarray) -> np.ndarray:
+    """The reference forms every term of a pairwise matrix, which would take seconds for all."""
+    return array[:: len(array) // _PAIRWISE_ROWS | 1] if array.ndim else array
 
 
 def compare(
     results: Sequence[np.ndarray], expected: Sequence[np.ndarray], case: Case
 ) -> Comparison:
     """Check results against the reference's, on an even sample of each large array."""
+    if case.function.form == "pairwise":
+        results = [_checked_rows(result) for result in results]
     if [result.shape for result in results] != [array.shape for array in expected]:
         return Comparison("its results differ from the reference's in number or shape", None)
     dtype = case.data.dtype
