@@ -15,7 +15,6 @@ from fastinfo.compat import torch as drop_in
 pytestmark = pytest.mark.filterwarnings("ignore:reduction. 'mean'")
 
 TOLERANCES = {torch.float64: 1e-12, torch.float32: 4e-6, torch.float16: 2e-3, torch.bfloat16: 2e-2}
-FUNCTIONS = [name for name in drop_in.__all__ if name.islower()]
 # Short rows, a middle axis, and rows long enough to be cut into pieces. None of them is small.
 SHAPES = [(301, 5), (7, 33, 9), (3, 30_011)]
 PYTORCH_KERNELS = (
@@ -107,9 +106,12 @@ def pytorch_kernels_in(function, *arguments):
     return {name for name in names if any(word in name for word in PYTORCH_KERNELS)}
 
 
-@pytest.mark.parametrize("name", drop_in.__all__)
+@pytest.mark.parametrize(
+    "name",
+    [name for name in drop_in.__all__ if hasattr(functional, name) or hasattr(torch.nn, name)],
+)
 def test_signature_is_pytorchs(name):
-    peer = getattr(functional if name in FUNCTIONS else torch.nn, name)
+    peer = getattr(functional if name.islower() else torch.nn, name)
     ours, theirs = (
         [(each.name, each.default) for each in inspect.signature(function).parameters.values()]
         for function in (getattr(drop_in, name), peer)

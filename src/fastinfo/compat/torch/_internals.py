@@ -38,12 +38,30 @@ parallel_for = _address_of("torch_parallel_for")
 count_dispatch_modes = _find("_C._len_torch_dispatch_stack")
 in_func_transform = _find("_C._are_functorch_transforms_active")
 graph_is_retained = _find("_C._autograd._get_current_graph_task_keep_graph")
+make_wrapper_subclass = _find("Tensor._make_wrapper_subclass")
 # Unlike torch.compiler.disable, this does not import the compiler, which takes seconds.
 hide_from_compiler = _find("_disable_dynamo")
 # The bridge reads this level afresh at each call. It is negative outside forward mode.
 FORWARD_MODE_LEVEL = "_current_level"
 _find(f"autograd.forward_ad.{FORWARD_MODE_LEVEL}")
 _find("autograd.Function._backward_cls")
+_find("Tensor._version")
+
+
+class EditWatch:
+    """Notices an in-place edit of a saved tensor where hooks turn PyTorch's own check off."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.version, self.alias = tensor._version, tensor.detach()
+        self.alias.data = tensor.new_empty(0)  # It still counts edits, but holds no memory.
+
+    def check(self, saved: torch.Tensor) -> None:
+        """Raise unless the tensor is unedited, or the hooks have given back an unedited copy."""
+        if self.alias._version > self.version and saved._version > self.version:
+            raise RuntimeError(
+                "logits that are needed for the gradient have been modified by an inplace "
+                "operation: edit a clone of them instead"
+            )
 
 
 def direct_apply(node: Any) -> Any:

@@ -55,7 +55,7 @@ cdef bint is_intercepted(tensor) except -1:
 
 def must_hand_over(*tensors):
     """Whether a call on these tensors is PyTorch's. Any but the first may be None."""
-    if is_intercepted(tensors[0]):
+    if tensors[0] is None or is_intercepted(tensors[0]):
         return True
     return any([tensor is not None and view(tensor) is None for tensor in tensors])
 
