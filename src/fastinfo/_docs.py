@@ -76,11 +76,12 @@ def documented(like: Callable[..., Any] | None = None) -> Callable[[_Function], 
 
     The docstring describes only the parameters that are the function's own. The others are taken
     from the function `like`, as is a missing Returns section, or else from the shared text above.
-    The function is changed in place, so calls cost no more.
+    Parameters with private names are hidden. The function is changed in place, at no cost to calls.
     """
 
     def complete(function: Any) -> Any:
-        parameters = inspect.signature(function).parameters.values()
+        declared = inspect.signature(function).parameters.values()
+        parameters = [parameter for parameter in declared if not parameter.name.startswith("_")]
         function.__signature__ = inspect.Signature(
             [parameter.replace(annotation=parameter.empty) for parameter in parameters]
         )

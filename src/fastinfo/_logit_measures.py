@@ -91,12 +91,18 @@ def js_from_logits(
     axis: Axis = -1,
     *,
     temperature: float = 1.0,
+    beta: float = 0.5,
     base: float | None = None,
     keepdims: bool = False,
 ) -> Result:
-    """The Jensen-Shannon divergence (KL(p ‖ m) + KL(q ‖ m)) / 2, where m = (p + q) / 2.
+    """The Jensen-Shannon divergence β KL(p ‖ m) + (1 - β) KL(q ‖ m), for m = β p + (1 - β) q.
 
     Here p = softmax(p_logits / T) and q = softmax(q_logits / T).
+
+    Parameters
+    ----------
+    beta : float
+        β, the share of p in the mixture, strictly between 0 and 1.
 
     Examples
     --------
@@ -104,8 +110,8 @@ def js_from_logits(
     1.0000
     """
     return run(
-        kernels.js_from_logits, (p_logits, q_logits), axis, names=("p_logits", "q_logits"),
-        temperature=temperature, base=base, keepdims=keepdims,
+        kernels.js_from_logits, (q_logits, p_logits), axis, names=("q_logits", "p_logits"),
+        temperature=temperature, beta=beta, base=base, keepdims=keepdims,
     )  # fmt: skip
 
 

@@ -1,5 +1,9 @@
 """Information measures of probabilities or counts."""
 
+import numpy as np
+
+from fastinfo import _sparse
+from fastinfo._arrays import library_of
 from fastinfo._docs import documented
 from fastinfo._engine import ELEMENTWISE, kernels, run
 from fastinfo._types import ArrayLike, Axis, Out, Result
@@ -43,7 +47,9 @@ def entropy(
 ) -> Result:
     """The Shannon entropy -Σ p log p along `axis`, where 0 log 0 is 0.
 
-    Unlike SciPy's function it takes one distribution. For two, use `kl_divergence`.
+    Unlike SciPy's function it takes one distribution. For two, use `kl_divergence`. It
+    takes counts, which may be a scipy.sparse array. For a column of labels, use
+    `entropy_from_labels`.
 
     Parameters
     ----------
@@ -60,6 +66,8 @@ def entropy(
     >>> print(entropy([7, 7], base=2))
     1.0
     """
+    if type(p) is not np.ndarray and library_of(p) == "scipy.sparse":
+        return _sparse.entropy(p, axis, base, pseudocount, keepdims)
     return run(
         kernels.entropy, (p,), axis, names=("p",), base=base, pseudocount=pseudocount,
         keepdims=keepdims,

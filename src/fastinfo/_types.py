@@ -1,13 +1,17 @@
 """Names for the annotations of the public functions."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+import numpy.typing
+from numpy.typing import NDArray
 
 __all__ = ["Array", "ArrayLike", "Axis", "Indices", "MaybeNone", "Out", "Reduction", "Result"]
 
 Array: TypeAlias = NDArray[Any]
+# Type checkers take a list such as [[0.5, 0.5], [1, 0]] for one of objects, which NumPy's refuses.
+ArrayLike: TypeAlias = numpy.typing.ArrayLike | Sequence[Any]
 Indices: TypeAlias = NDArray[np.int64]
 Out: TypeAlias = Any  # an ndarray or a CPU tensor of the result's shape and dtype, or None
 Axis: TypeAlias = int | tuple[int, ...] | None

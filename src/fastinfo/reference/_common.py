@@ -16,7 +16,7 @@ _quiet = np.errstate(all="ignore")
 
 
 def _floats(x: Any) -> Floats:
-    x = np.asarray(x)
+    x = np.asarray(x.toarray() if hasattr(x, "toarray") else x)  # it may be sparse
     return x if x.dtype == np.longdouble else x.astype(np.float64)
 
 

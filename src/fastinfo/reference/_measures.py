@@ -91,12 +91,21 @@ def js_from_logits(
     axis: Axis = -1,
     *,
     temperature: float = 1.0,
+    beta: float = 0.5,
     base: float | None = None,
     keepdims: bool = False,
 ) -> Floats:
-    """JS(softmax(p_logits/T), softmax(q_logits/T))."""
-    pair = _log_softmax_pair(p_logits, q_logits, axis, temperature)
-    return _total(_kl_terms(pair, _log_mixture(pair)).mean(0), axis, base, keepdims)
+    """β KL(p ‖ m) + (1 - β) KL(q ‖ m), where m = β p + (1 - β) q, p and q being softmaxes."""
+    log_p, log_q = pair = _log_softmax_pair(p_logits, q_logits, axis, temperature)
+    share = pair.dtype.type(beta)
+    top, top_share = np.maximum(log_p, log_q), np.where(log_p > log_q, share, 1 - share)
+    other_share, gap = np.where(log_p > log_q, 1 - share, share), -abs(log_p - log_q)
+    shortfall = other_share * np.expm1(gap)  # m / exp(top) - 1, which keeps near-equal rows exact
+    log_ratio = np.where(
+        shortfall > -0.5, np.log1p(shortfall), np.log(top_share + other_share * np.exp(gap))
+    )
+    p_terms, q_terms = _kl_terms(pair, np.where(np.isneginf(top), top, top + log_ratio))
+    return _total(share * p_terms + (1 - share) * q_terms, axis, base, keepdims)
 
 
 @_quiet
