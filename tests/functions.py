@@ -49,6 +49,9 @@ class Draw:
     def some_labels(self):
         return np.where(self.rng.random(self.rows) < 0.8, self.labels(), -100)
 
+    def few_classes(self):
+        return min(self.classes, 3)
+
     def mask(self):
         return np.asarray(self.rng.random(self.shape) < 0.8)
 
@@ -152,6 +155,10 @@ class Case:
     def check(self, draw, disguise=lambda array: array):
         """Compare with the reference, passing each array through `disguise` first."""
         args, options = self.arguments(draw)
+        if INDEX in self.results and draw.classes == 0:  # there is no class to choose
+            with pytest.raises(ValueError, match=r"classes|at least 1"):
+                call(self.name, *args, **options)
+            return
         wanted = expect(self.name, *args, **options)
         args, options = map_arrays(disguise, args, options)
         on_each_isa(
@@ -244,6 +251,7 @@ CASES = [
     Case("kl_from_logits-tempered", TWO_LOGITS, (ROW,), TEMPERED),
     Case("js_from_logits", TWO_LOGITS, (ROW,)),
     Case("js_from_logits-tempered", TWO_LOGITS, (ROW,), TEMPERED),
+    Case("js_from_logits-uneven", TWO_LOGITS, (ROW,), {"beta": 0.1}),
     Case("perplexity", LABELLED, (TOTAL,), **ONE),
     Case("token_stats", LABELLED, (ROW, ROW, INDEX), **ONE),
     Case(
@@ -253,6 +261,7 @@ CASES = [
         {"reference": Draw.logits, "base": 2, "temperature": 0.7},
         **ONE,
     ),
+    Case("top_k", LOGITS, (INDEX, ROW), {"k": Draw.few_classes, "temperature": 0.7}, **ONE),
     Case("mutual_information", COUNTS, (ROW,), min_dims=2, **NO_AXIS),
     Case("mutual_information-smoothed", COUNTS, (ROW,), SMOOTHED, min_dims=2, **NO_AXIS),
     Case(
@@ -277,9 +286,13 @@ CASES = [
     ),
 ]
 
+# `sample` refuses the broken rows that tests of conventions give to each of CASES.
+SAMPLE = Case("sample", LOGITS, (INDEX,), {"top_k": 20, "min_p": 0.001, "rng": 0}, **ONE)
+ALL_CASES = [*CASES, SAMPLE]
+
 # These cut up their matrices in ways of their own, which their own test files cover.
 MATRIX_CASES = [case for case in CASES if case.name.startswith(("linear", "pairwise"))]
-KERNEL_CASES = [case for case in CASES if case not in MATRIX_CASES]
+KERNEL_CASES = [case for case in ALL_CASES if case not in MATRIX_CASES]
 OUT_CASES = [case for case in CASES if FULL in case.results]
 
 

@@ -6,7 +6,7 @@ import itertools
 import awkward
 import numpy as np
 import pytest
-from functions import CASES, FULL, KERNEL_CASES, OUT_CASES, Draw, each, map_arrays
+from functions import ALL_CASES, FULL, KERNEL_CASES, OUT_CASES, Draw, each, map_arrays
 from oracle import call, expect
 
 import fastinfo
@@ -17,7 +17,8 @@ NAMES = {name for name in fastinfo.__all__ if name.islower() and not hasattr(_ru
 
 
 def test_the_table_and_the_reference_have_every_public_function():
-    assert {case.name for case in CASES} == NAMES == set(reference.__all__)
+    of_labels = {name for name in NAMES if name.endswith("_from_labels")}  # see test_labels.py
+    assert {case.name for case in ALL_CASES} | of_labels == NAMES == set(reference.__all__)
 
 
 @pytest.mark.parametrize("name", sorted(NAMES))
@@ -30,21 +31,21 @@ def test_the_reference_has_the_same_signature(name):
     assert parameters(reference) == parameters(fastinfo)
 
 
-@each(CASES)
+@each(ALL_CASES)
 @pytest.mark.parametrize("layout", awkward.LAYOUTS)
 def test_layouts(case, layout):
     for axis, dtype in zip((0, 1, -1), (np.float64, np.float16, np.float32), strict=True):
         case.check(Draw(SHAPE, axis, dtype), layout)
 
 
-@each(CASES)
+@each(ALL_CASES)
 def test_each_argument_in_a_layout_of_its_own(case):
     layouts = itertools.cycle(awkward.LAYOUTS)
     for axis in (0, 1, 2) * 3:
         case.check(Draw(SHAPE, axis, np.float32), lambda array: next(layouts)(array))
 
 
-@each(CASES)
+@each(ALL_CASES)
 def test_zero_strides(case, dtype, isa):
     tolerance = 1e-5 if dtype == np.float32 else 1e-13
     for axis, repeated_axis in itertools.product((0, -1), repeat=2):
@@ -55,20 +56,20 @@ def test_zero_strides(case, dtype, isa):
             np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance)
 
 
-@each(CASES)
+@each(ALL_CASES)
 def test_dtypes(case):
     for dtype in awkward.DTYPES:
         case.check(Draw((21, 7), -1, dtype))
         case.check(Draw((3, 45), -1, dtype))
 
 
-@each(CASES)
+@each(ALL_CASES)
 @pytest.mark.parametrize("container", awkward.CONTAINERS)
 def test_containers(case, container):
     case.check(Draw((4, 5)), container)
 
 
-@each(CASES)
+@each(ALL_CASES)
 def test_inputs_are_left_untouched(case, dtype, isa):
     args, options = case.arguments(Draw(SHAPE, -1, dtype))
     before = map_arrays(np.copy, args, options)

@@ -2,7 +2,7 @@
 
 import awkward
 import numpy as np
-from functions import CASES, KERNEL_CASES, Draw, each
+from functions import ALL_CASES, KERNEL_CASES, SAMPLE, Draw, each
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from oracle import (
@@ -26,7 +26,7 @@ def axes_of(shape):
     return st.one_of(single, single, several, st.none())
 
 
-@each(CASES)
+@each(ALL_CASES)
 @given(data=st.data(), shape=SHAPES, dtype=st.sampled_from(awkward.FLOATS * 3 + awkward.DTYPES))
 def test_any_array_matches_the_reference(case, data, shape, dtype):
     axis = data.draw(axes_of(shape))
@@ -63,7 +63,7 @@ SPIKES = st.tuples(
 
 
 @needs_long_double
-@each(KERNEL_CASES)
+@each([case for case in KERNEL_CASES if case is not SAMPLE])
 @given(
     draw=st.builds(
         Spiked,

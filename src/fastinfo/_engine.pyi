@@ -115,6 +115,17 @@ def run_pairwise(
     pseudocount: float = 0.0,
     by_product: Callable[..., None] | None = None,
 ) -> Any: ...
+def run_top_k(logits: Any, k: int, axis: int, *, temperature: float) -> tuple[Any, Any]: ...
+def run_sample(
+    logits: Any,
+    axis: int,
+    *,
+    temperature: float,
+    top_k: int | None,
+    top_p: float | None,
+    min_p: float | None,
+    rng: Any,
+) -> Any: ...
 def linear_operands(
     features: Any, coef: Any, bias: Any, target: Any, ignore_index: int
 ) -> tuple[Any, Any, Any, Any, Any, Any, float]: ...

@@ -42,6 +42,7 @@ include "_native/engine/execute.pxi"
 include "_native/engine/weights.pxi"
 include "_native/engine/losses.pxi"
 include "_native/engine/matrix_call.pxi"
+include "_native/engine/selection.pxi"
 
 
 def run(

@@ -21,12 +21,14 @@ include "_native/loop/staging.pxi"
 include "_native/loop/tiles.pxi"
 include "_native/loop/traversal.pxi"
 include "_native/loop/short_run.pxi"
+include "_native/loop/whole_rows.pxi"
 include "_native/loop/stack.pxi"
 include "_native/loop/pairs.pxi"
 
 # Passes that several kernels make.
 include "_native/maths/preparations.pxi"
 include "_native/maths/normalise.pxi"
+include "_native/maths/selection.pxi"
 
 # The kernels. Each file registers its own.
 include "_native/kernels/registry.pxi"
@@ -43,6 +45,8 @@ include "_native/kernels/rows/kl_product.pxi"
 include "_native/kernels/rows/logit_divergence.pxi"
 include "_native/kernels/rows/kl_by_parts.pxi"
 include "_native/kernels/rows/token_stats.pxi"
+include "_native/kernels/rows/top_k.pxi"
+include "_native/kernels/rows/sample.pxi"
 include "_native/kernels/rows/backward.pxi"
 include "_native/kernels/rows/measure_gradients.pxi"
 include "_native/kernels/rows/weighted_logsumexp.pxi"

@@ -8,8 +8,10 @@ input, which gives an oracle in extended precision.
 import fastinfo
 from fastinfo.reference._class_losses import *
 from fastinfo.reference._elementwise_losses import *
+from fastinfo.reference._labels import *
 from fastinfo.reference._measures import *
 from fastinfo.reference._models import *
+from fastinfo.reference._selection import *
 from fastinfo.reference._softmax import *
 
 # Type checkers follow the imports above, and would take a computed __all__ for an empty one.
