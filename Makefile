@@ -8,12 +8,20 @@ PYTHON_FREE_THREADED ?= python3.14t
 PYTEST_ARGS ?=
 BASE ?= HEAD
 COMPARE_ARGS ?=
+# Other systems' Pythons. Several checkouts can share them.
+ARM_ROOT ?= $(CURDIR)/build/aarch64-root
+WINDOWS_ROOT ?= $(CURDIR)/build/windows-root
 # cython-lint and auditwheel start other programs of the environment.
 ACTIVE = PATH="$(CURDIR)/$(BIN):$$PATH"
 
 .DELETE_ON_ERROR:
 .PHONY: build demo test test-core lint compare wheel clean
-.PHONY: sanitize test-clang test-plain test-qemu test-aarch64 test-installs test-free-threaded
+.PHONY: sanitize test-clang test-qemu test-installs test-free-threaded
+.PHONY: build-aarch64 test-aarch64 count-aarch64 wheel-windows test-windows compile-macos compile-musl
+
+# $(call need,PROGRAM,WHERE TO GET IT) stops with a message unless the program is installed.
+need = @command -v $(1) > /dev/null || { echo "make $@ needs $(1), from $(2)" >&2; exit 1; }
+NEED_MICROMAMBA = $(call need,micromamba,the mamba project; it fetches other systems' Pythons)
 
 # ---- Every day
 
@@ -26,9 +34,12 @@ demo: build .venv/sklearn.txt
 test: build .venv/test.txt
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
 
-# The tests that need no peer, and the part of them that is quick enough under an emulator.
-NEED_PEERS := bench bench_command containers docs examples real_logits threadpoolctl
-CORE_TESTS := $(filter-out $(NEED_PEERS:%=tests/test_%.py),$(wildcard tests/test_*.py))
+# The core tests need no peer. A test file needs one if it imports one at its top level, or if it
+# runs the benchmark, the docs or the examples. Some core tests are quick enough for an emulator.
+PEERS := accelerate|dask|jax|joblib|matplotlib|pandas|peft|polars|psutil|pyarrow|scipy|sklearn
+PEERS := $(PEERS)|threadpoolctl|torch|tqdm|transformers|xarray
+CORE_TESTS := $(filter-out tests/test_bench% tests/test_docs% tests/test_examples%, \
+	$(shell grep -LE '^(import|from) (fastinfo\.compat\.)?($(PEERS))\b' tests/test_*.py))
 EMULATED_TESTS := $(patsubst %,tests/test_%.py,textbook conventions elementary gradients)
 PYTEST := -m pytest -q -p no:cacheprovider $(PYTEST_ARGS)
 
@@ -64,16 +75,12 @@ $(BIN)/python:
 BUILD_APART = setup.py -q build --build-base build/$@ --build-lib build/$@/lib
 TEST_APART = PYTHONPATH="$(CURDIR)/build/$@/lib" $(BIN)/python $(PYTEST)
 
-# Plain lanes and sanitizers make so much code that forced inlining would take many minutes.
+# Where speed does not matter, this undoes the forced inlining that makes a build slow.
 FREE_INLINING := -UCYTHON_INLINE
 
 test-clang: .venv/test-core.txt
+	$(call need,clang++,the package clang)
 	CC=clang CXX=clang++ $(BIN)/python $(BUILD_APART)
-	$(TEST_APART) $(CORE_TESTS)
-
-test-plain: .venv/test-core.txt
-	FASTINFO_BUILD_ISAS=baseline FASTINFO_BUILD_FLAGS="-DFASTINFO_PLAIN_LANES $(FREE_INLINING)" \
-	$(BIN)/python $(BUILD_APART)
 	$(TEST_APART) $(CORE_TESTS)
 
 # Python itself is not instrumented, so the run-time libraries are preloaded and its leaks ignored.
@@ -86,18 +93,72 @@ sanitize: .venv/test-core.txt
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
 	$(TEST_APART) --capture=sys $(filter-out tests/test_memory.py,$(CORE_TESTS))
 
+# ---- Other systems
+
 # The emulated Python runs setup.py, and the compiler that it starts is the native cross-compiler.
-# It finds Cython's output already made by `build`.
-ARM_ROOT := $(CURDIR)/build/aarch64-root
+# Cython would be slow there, so our own Python runs it first.
 ARM_PYTHON := qemu-aarch64 -L "$(ARM_ROOT)" "$(ARM_ROOT)/usr/bin/python3"
-test-aarch64: build build/aarch64-root/ready
+build-aarch64: .venv/build.txt $(ARM_ROOT)/ready
+	$(call need,qemu-aarch64,the package qemu-user)
+	$(call need,aarch64-linux-gnu-g++,the package g++-aarch64-linux-gnu)
+	$(BIN)/python -c 'import setup; setup.translate(setup.extensions())'
 	CXX=aarch64-linux-gnu-g++ FASTINFO_BUILD_FLAGS="-idirafter '$(ARM_ROOT)/usr/include'" \
 	$(ARM_PYTHON) $(BUILD_APART)
-	PYTHONPATH=build/$@/lib $(ARM_PYTHON) $(PYTEST) $(EMULATED_TESTS)
 
-build/aarch64-root/ready: | $(BIN)/python
-	$(BIN)/python tools/requirements.py build test-core | tools/aarch64_root.sh $(@D) $(BIN)/python
-	touch $@
+ARM_TESTS ?= $(EMULATED_TESTS)
+test-aarch64 count-aarch64: export PYTHONPATH := $(CURDIR)/build/build-aarch64/lib
+test-aarch64: build-aarch64
+	$(ARM_PYTHON) $(PYTEST) $(ARM_TESTS)
+
+count-aarch64: build-aarch64
+	$(BIN)/python tools/count_instructions.py "$(ARM_ROOT)" $(COUNT_ARGS)
+
+$(ARM_ROOT)/ready: | $(BIN)/python
+	$(BIN)/python tools/requirements.py build test-core | tools/aarch64_root.sh "$(@D)" $(BIN)/python
+	touch "$@"
+
+# setup.py takes the path that it takes on Windows, with the same Zig, as Wine 8 cannot run Zig's
+# Windows program. Only the places of Python's and NumPy's headers are given to it.
+WINDOWS_PYTHON := "$(WINDOWS_ROOT)/python"
+WINDOWS_FILES := $(WINDOWS_ROOT)/cpython
+WINDOWS_FLAGS := -I'$(WINDOWS_FILES)/include' -L'$(WINDOWS_FILES)/libs' \
+	-I'$(WINDOWS_FILES)/Lib/site-packages/numpy/_core/include' -Wno-unused-command-line-argument
+wheel-windows: .venv/zig.txt $(WINDOWS_ROOT)/ready
+	rm -rf build/$@ build/lib.win-amd64-*
+	_PYTHON_HOST_PLATFORM=win-amd64 FASTINFO_BUILD_FLAGS="$(WINDOWS_FLAGS)" \
+	SETUPTOOLS_EXT_SUFFIX=$$($(WINDOWS_PYTHON) -c \
+		"import sysconfig; print(end=sysconfig.get_config_var('EXT_SUFFIX'))") \
+	$(BIN)/python -m pip wheel -q --no-deps --no-build-isolation --wheel-dir build/$@ .
+	$(BIN)/python tools/check_wheel.py build/$@/*.whl
+
+test-windows: wheel-windows build
+	$(WINDOWS_PYTHON) -m pip install -q --no-index --no-deps --force-reinstall \
+		--no-warn-script-location build/wheel-windows/*.whl
+	$(WINDOWS_PYTHON) -c 'import fastinfo; fastinfo.show_config()'
+	$(WINDOWS_PYTHON) $(PYTEST) $(CORE_TESTS)
+	$(WINDOWS_PYTHON) -m fastinfo.bench --quick
+	$(BIN)/python tools/compare_pythons.py $(WINDOWS_PYTHON)
+
+$(WINDOWS_ROOT)/ready: | $(BIN)/python
+	$(call need,wine,the packages wine and wine64)
+	$(NEED_MICROMAMBA)
+	$(BIN)/python tools/requirements.py build test-core | tools/windows_root.sh "$(@D)" $(BIN)/python
+	touch "$@"
+
+# Unoptimised code shows every error that a header, a target or an intrinsic can cause.
+CROSS_FLAGS ?= -O0 -fno-sanitize=undefined $(FREE_INLINING)
+CROSS_COMPILE = FASTINFO_BUILD_FLAGS="$(CROSS_FLAGS)" $(BIN)/python tools/cross_compile.py
+compile-macos: .venv/zig.txt
+	$(NEED_MICROMAMBA)
+	$(CROSS_COMPILE) macos-x86_64 macos-arm64
+
+compile-musl: .venv/zig.txt
+	$(NEED_MICROMAMBA)
+	$(CROSS_COMPILE) musl-x86_64 musl-aarch64
+
+.venv/zig.txt: .venv/build.txt
+	grep -o 'ziglang==[0-9.]*' pyproject.toml > $@
+	$(BIN)/python -m pip install -q -r $@
 
 # ---- The wheel, and installing
 
@@ -118,6 +179,7 @@ build/wheel/ready: $(PACKAGED) .venv/release.txt
 # Nehalem has no AVX, and Haswell has AVX2 without AVX-512.
 test-qemu: export PYTHONPATH := build/wheel
 test-qemu: wheel .venv/test-core.txt
+	$(call need,qemu-x86_64,the package qemu-user)
 	qemu-x86_64 -cpu Nehalem $(BIN)/python tools/check_dispatch.py baseline
 	qemu-x86_64 -cpu Nehalem $(BIN)/python $(PYTEST) $(EMULATED_TESTS)
 	qemu-x86_64 -cpu Haswell,check=off $(BIN)/python tools/check_dispatch.py avx2

@@ -2,7 +2,7 @@
 // their value. On x86 subnormal results flush to zero, as making one costs over 100 cycles.
 #pragma once
 
-#if defined(__x86_64__) || defined(_M_X64)
+#if defined(__x86_64__)
 #include <xmmintrin.h>
 
 using FloatMode = unsigned;
