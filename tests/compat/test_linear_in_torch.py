@@ -14,8 +14,12 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 from fastinfo import _linear_layer
-from fastinfo.compat.torch import _linear, _linear_layers
-from fastinfo.compat.torch._linear import LinearCrossEntropyLoss, linear_cross_entropy
+from fastinfo.compat.torch import (
+    LinearCrossEntropyLoss,
+    _linear,
+    _linear_layers,
+    linear_cross_entropy,
+)
 
 ROWS, WIDTH, CLASSES = 9, 5, 7
 OPERANDS = ("input", "linear_weight", "linear_bias")
@@ -265,6 +269,15 @@ def test_calls_from_several_threads_leave_blas_its_thread_count(blocks):
         list(map(action, threads))
     assert_close(losses, [functional.linear_cross_entropy(**arguments)] * 15)
     assert BLAS.info() == before
+
+
+@pytest.mark.parametrize(("cores", "library"), [({0}, "PyTorchLayer"), ({0, 1}, "ThreadedLayer")])
+def test_a_caller_bound_to_one_core_uses_pytorchs_threads(cores, library, monkeypatch):
+    monkeypatch.setattr(_linear_layers, "_faster_blas", lambda: BLAS)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: cores, raising=False)
+    coef = np.zeros((1024, 1024), np.float32)
+    assert type(_linear_layers.fastest_layer(1024, coef, None, coef.dtype)).__name__ == library
 
 
 def test_neither_the_logits_nor_unaligned_weights_exist_whole(monkeypatch):

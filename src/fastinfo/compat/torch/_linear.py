@@ -17,7 +17,7 @@ from torch.nn.functional import linear
 from fastinfo import _linear_blocks
 from fastinfo._linear_blocks import Block, BlockedLoss, LinearGradients
 from fastinfo._linear_layer import Layer
-from fastinfo.compat.torch import _bridge, _linear_layers
+from fastinfo.compat.torch import _bridge, _internals, _linear_layers
 from fastinfo.compat.torch._bridge import tensor_view, view
 from fastinfo.compat.torch._functional import cross_entropy
 
@@ -37,6 +37,10 @@ _SPARED_PRODUCT = 2**23
 _Operands = Sequence[Any]  # the input, the linear weight and the bias, which may be None
 
 
+def autocast_dtype() -> torch.dtype | None:
+    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
+
+
 @dataclasses.dataclass
 class Settings:
     """What a call of the loss has besides its operands and target."""
@@ -47,11 +51,7 @@ class Settings:
     label_smoothing: float = 0.0
     most_rows: int | None = None  # in a block
     upcasts: bool = False  # Whether 16-bit logits give a float32 loss, as they do under autocast.
-    autocast: torch.dtype | None = dataclasses.field(
-        default_factory=lambda: (
-            torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
-        )
-    )
+    autocast: torch.dtype | None = dataclasses.field(default_factory=autocast_dtype)
 
     def logits_dtype(self, operand: Tensor) -> torch.dtype:
         return (operand.dtype in _AUTOCAST_FLOATS and self.autocast) or operand.dtype
@@ -212,6 +212,9 @@ class FastinfoLinearCrossEntropy(torch.autograd.Function):
         return *gradients, None, None
 
 
+_record_loss = _internals.direct_apply(FastinfoLinearCrossEntropy)
+
+
 def _gains_from_blocks(input: Tensor, coef: Tensor, target: Tensor, ignore_index: int) -> bool:
     rows, (classes, width) = input.shape[0], coef.shape
     is_wide = classes >= _MANY_CLASSES
@@ -255,7 +258,7 @@ def head_loss(operands: _Operands, target: Tensor, settings: Settings) -> Tensor
         records = _bridge.records_graph()
         wanted = [records and each is not None and each.requires_grad for each in operands]
         try:
-            return FastinfoLinearCrossEntropy.apply(*operands, target, (settings, wanted))
+            return _record_loss(*operands, target, (settings, wanted))
         except (IndexError, TypeError, ValueError):
             pass  # PyTorch refuses it in its own words or, as with a negative weight, accepts it.
     return _unfused(operands, target, settings)

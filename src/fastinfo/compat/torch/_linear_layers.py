@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -118,6 +119,14 @@ class ThreadedLayer(PyTorchLayer):
             return sum_in_place([share(0), *others])
 
 
+def _can_start(threads: int) -> bool:
+    """Whether this many new threads would run side by side."""
+    # They inherit the caller's cores, of which OMP_PROC_BIND leaves it one.
+    if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) < threads:
+        return False
+    return threading.main_thread().is_alive()  # Executors take no work once it has ended.
+
+
 def fastest_layer(rows: int, coef: Array, bias: Array | None, dtype: np.dtype) -> Layer:
     """The layer for this many rows. If `dtype` is bfloat16, so must coef and bias be."""
     threads = torch.get_num_threads()
@@ -126,7 +135,7 @@ def fastest_layer(rows: int, coef: Array, bias: Array | None, dtype: np.dtype) -
         and rows * coef.size >= _THREADED_PRODUCT
         and len(coef) >= _CLASSES_PER_THREAD * threads
         and _faster_blas() is not None
-        and threading.main_thread().is_alive()  # Executors take no work once it has ended.
+        and _can_start(threads)
     ):
         slices = class_slices(coef, dtype, threads)
         return ThreadedLayer(coef, bias, dtype, np.matmul, slices)
