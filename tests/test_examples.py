@@ -91,3 +91,11 @@ def test_drift_is_flagged_soon_after_it_begins(capsys):
     output = run("drift", capsys)
     start = numbers_after("Slowdown begins", output)[0]
     assert start <= numbers_after("JS first passes", output)[-1] <= start + 2
+
+
+def test_distillation_brings_the_student_nearer_and_shows_progress(capsys):
+    importlib.import_module("distillation").main(steps=3)
+    output = capsys.readouterr()
+    first, last = numbers_after("JS divergence from the teacher", output.out)
+    assert 0 < last < first < math.log(2)
+    assert "3/3" in output.err
