@@ -18,6 +18,42 @@ MODELS = [(32, 64, 10), (256, 128, 1000), (256, 64, 32_000)]  # batch, hidden wi
 STEPS = 3  # in one timed call, so that each library's idle threads meet the other's work
 
 
+def entropy_of(log_p: Tensor) -> Tensor:
+    return -(log_p.exp() * log_p).sum(-1)
+
+
+def plain_kl(p_logits: Tensor, q_logits: Tensor) -> Tensor:
+    log_p = p_logits.log_softmax(-1)
+    return (log_p.exp() * (log_p - q_logits.log_softmax(-1))).sum(-1)
+
+
+def plain_js(p_logits: Tensor, q_logits: Tensor) -> Tensor:
+    log_p, log_q = p_logits.log_softmax(-1), q_logits.log_softmax(-1)
+    p, q = log_p.exp(), log_q.exp()
+    log_m = ((p + q) / 2).log()
+    return (p * (log_p - log_m) + q * (log_q - log_m)).sum(-1) / 2
+
+
+def policy_terms(logits: Tensor, labels: Tensor) -> Tensor:
+    found = drop_in.token_stats(logits, labels)
+    return found.log_prob + found.entropy
+
+
+def plain_policy_terms(logits: Tensor, labels: Tensor) -> Tensor:
+    log_p = logits.log_softmax(-1)
+    return log_p.gather(-1, labels[:, None])[:, 0] + entropy_of(log_p)
+
+
+# What a user would write for the functions that torch.nn.functional lacks.
+RECIPES: dict[str, Callable[..., Tensor]] = {
+    "logsumexp": torch.logsumexp,
+    "entropy_from_logits": lambda x: entropy_of(x.log_softmax(-1)),
+    "kl_from_logits": plain_kl,
+    "js_from_logits": plain_js,
+    "token_stats": plain_policy_terms,
+}
+
+
 def forward_and_backward(
     function: Callable[..., Tensor],
     input: Tensor,
@@ -31,9 +67,10 @@ def forward_and_backward(
 def pair(label: str, input: Tensor, *args: Any, **options: Any) -> Pair:
     """Make a case of the function that the label's first word names."""
     name, leaf = label.split()[0], input.detach().requires_grad_()
+    peer = RECIPES.get(name) or getattr(functional, name)
     ours, theirs = (
-        partial(forward_and_backward, getattr(module, name), leaf, *args, **options)
-        for module in (drop_in, functional)
+        partial(forward_and_backward, function, leaf, *args, **options)
+        for function in (policy_terms if name == "token_stats" else getattr(drop_in, name), peer)
     )
     return Pair("torch", label, describe(input), ours, theirs)
 
@@ -49,6 +86,12 @@ def function_cases() -> Iterator[Pair]:
         yield pair("cross_entropy soft", x, None, p)
         yield pair("binary_cross_entropy_with_logits", x, None, (teacher > 0).float())
         yield pair("kl_div", x.log_softmax(1), None, p, reduction="batchmean")
+        per_row = torch.randn(rows)
+        yield pair("logsumexp", x, per_row, 1)
+        yield pair("entropy_from_logits", x, per_row)
+        yield pair("kl_from_logits", x, per_row, teacher)
+        yield pair("js_from_logits", x, per_row, teacher)
+        yield pair("token_stats", x, per_row, labels)
 
 
 def confident_cases() -> Iterator[Pair]:

@@ -269,13 +269,25 @@ def test_token_stats_fields(route):
 @pytest.mark.parametrize("dim", [0, -1, (2, 0), [1, 2], (0, 1, 2)], ids=str)
 @pytest.mark.parametrize("keepdim", [False, True])
 def test_logsumexp_is_pytorchs(dtype, dim, keepdim):
-    x = torch.randn(40, 3, 5).to(dtype).permute(2, 1, 0)
+    x = torch.randn(400, 3, 5).to(dtype).permute(2, 1, 0)
     x[0, 0, 0] = -INF
     found = differentiate(lambda x, y: ours.logsumexp(x, dim, keepdim), x, x)
     expected = differentiate(lambda x, y: torch.logsumexp(x.double(), dim, keepdim).to(dtype), x, x)
     assert_close(found, expected)
     assert found[0].is_contiguous()
     assert found[0].untyped_storage().resizable()
+
+
+@pytest.mark.parametrize("offset", [0, 1, 10_000])
+@pytest.mark.parametrize("classes", [2, 5000])
+def test_logsumexp_keeps_its_digits_at_every_size(offset, classes):
+    x = torch.full((classes,), offset - 40.0).index_fill(0, torch.tensor(0), offset)
+    rest = (classes - 1) * math.exp(-40)
+    result = ours.logsumexp(x.requires_grad_(), 0)
+    assert result.item() == pytest.approx(offset + rest, rel=1e-6, abs=0)
+    x = torch.full((classes,), float(offset), requires_grad=True)
+    (gradient,) = torch.autograd.grad(ours.logsumexp(x, 0), x)
+    assert_close(gradient, torch.full_like(x, 1 / classes), rtol=1e-6, atol=0)
 
 
 def test_logsumexp_at_the_edges(monkeypatch):

@@ -19,6 +19,9 @@ from fastinfo.compat.torch._measure_node import Measure, evaluate
 pytorch_logsumexp = torch.logsumexp  # This is bound now, because users assign ours over it.
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
+# Up to this many elements, PyTorch's two passes take less time than a graph node in Python.
+_SMALL_LOGSUMEXP = 4096
+
 _ENTROPY = Measure(_formulas.entropy, kernels.entropy_from_logits, (kernels.entropy_backward,))
 _KL = Measure(
     _formulas.kl, kernels.kl_from_logits, (kernels.kl_backward_for_q, kernels.kl_backward_for_p)
@@ -246,7 +249,11 @@ def _distinct_axes(dim: Any, ndim: int) -> tuple[int, ...]:
 
 @documented()
 def logsumexp(
-    input: Tensor, dim: int | Sequence[int], keepdim: bool = False, *, out: Tensor | None = None
+    input: Tensor,
+    dim: int | tuple[int, ...] | list[int],
+    keepdim: bool = False,
+    *,
+    out: Tensor | None = None,
 ) -> Tensor:
     """log(sum(exp(input))) along `dim`, as `torch.logsumexp`.
 
@@ -277,6 +284,12 @@ def logsumexp(
         return pytorch_logsumexp(input, dim, keepdim, out=out)
     if is_dynamo_compiling() or must_hand_over(input) or input.dtype not in _FLOATS:
         return pytorch_logsumexp(input, dim, keepdim)
+    if input.requires_grad and input.numel() <= _SMALL_LOGSUMEXP and input.itemsize > 2:
+        result = pytorch_logsumexp(input, dim, keepdim)
+        # PyTorch loses digits of a result near 0, and of the gradient of a large one.
+        sizes = list(map(abs, view(result).ravel().tolist()))
+        if min(sizes) > 2**-5 and max(sizes) < 2**5:
+            return result
     axes = _distinct_axes(dim, input.ndim)
     if not axes or type(keepdim) is not bool:
         return pytorch_logsumexp(input, dim, keepdim)

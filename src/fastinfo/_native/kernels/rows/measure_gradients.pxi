@@ -107,13 +107,11 @@ cdef enum:
 
 cdef struct SideOfPair:
     LogitPair pair
-    Lanes sole_peak  # the logit of a class with s > 1/2, or NaN if there is none
     Lanes total, winner_gradient, scale
     bint is_js, is_p
 
 cdef struct Slope:
     Lanes probability, a
-    Mask wins
 
 
 cdef inline Slope slope_of_side(const Cursor* at) noexcept nogil:
@@ -122,8 +120,6 @@ cdef inline Slope slope_of_side(const Cursor* at) noexcept nogil:
     cdef real p_share = at.tile.settings.beta, q_share = at.tile.settings.beta_complement
     both: Comparison = compare_logits(at)
     slope.probability = both.p if row.is_p else both.q
-    logit: Lanes = read(at, P_LOGITS) if row.is_p else read(at, Q_LOGITS)
-    slope.wins = logit == per_row(at, &row.sole_peak)
     if not row.is_js:
         slope.a = -both.drift if row.is_p else both.difference
         return slope
@@ -137,40 +133,46 @@ cdef inline Slope slope_of_side(const Cursor* at) noexcept nogil:
 
 cdef inline void slope_sums_step(const Cursor* at, Totals* totals) noexcept nogil:
     slope: Slope = slope_of_side(at)
-    add_if(totals, AT_LOSERS, ~slope.wins, slope.a)
-    add_if(totals, AT_WINNER, slope.wins, slope.a)
+    wins: Mask = is_winning_probability(slope.probability)
+    add_if(totals, AT_LOSERS, ~wins, slope.a)
+    add_if(totals, AT_WINNER, wins, slope.a)
+    if at.tile.whole:  # The terms are used up, so their buffers can carry these to the next pass.
+        write(at, TERMS, slope.probability)
+        write(at, SECOND_TERMS, slope.a)
 
 
 cdef inline void side_gradient_step(const Cursor* at, Totals* totals) noexcept nogil:
     cdef const SideOfPair* row = <const SideOfPair*>at.row
-    slope: Slope = slope_of_side(at)
+    cdef Slope slope
+    if at.tile.whole:
+        slope = Slope(read(at, TERMS), read(at, SECOND_TERMS))
+    else:
+        slope = slope_of_side(at)
+    wins: Mask = is_winning_probability(slope.probability)
     gradient: Lanes = mul_add(-slope.probability, per_row(at, &row.total), slope.a)
-    gradient = where(slope.wins, per_row(at, &row.winner_gradient), gradient)
+    gradient = where(wins, per_row(at, &row.winner_gradient), gradient)
     write(at, GRADIENT, gradient * per_row(at, &row.scale))
 
 
 cdef void divergence_backward(Batch* batch, bint is_js, bint is_p) noexcept nogil:
     cdef const Settings* settings = &batch.settings
     cdef real share = (settings.beta if is_p else settings.beta_complement) if is_js else 1
-    cdef const Normaliser* side
     normalisers = normalise_pair(batch, find_plain_pair)
     pairs = pair_logits(batch, normalisers)
     rows = <SideOfPair*>group_array(batch, sizeof(SideOfPair))
     for group in range(batch.groups):
-        side = &normalisers[group].p if is_p else &normalisers[group].q
         rows[group].pair, rows[group].is_js, rows[group].is_p = pairs[group], is_js, is_p
-        rows[group].sole_peak = or_nan(side.rest < 1, side.peak)
         scale: Lanes = upstream_of(batch, 0, group) * share
         rows[group].scale = or_nan(both_defined(&pairs[group]), scale)
     found = sum_rows(
-        batch, sweep_with(slope_sums_step, TWO_SUMS | PREFETCH_INPUTS, sizeof(SideOfPair)), rows
+        batch, sweep_with(slope_sums_step, TWO_SUMS | PREFETCH_ALL, sizeof(SideOfPair)), rows
     )
     for group in range(batch.groups):
-        side = &normalisers[group].p if is_p else &normalisers[group].q
+        rest: Lanes = normalisers[group].p.rest if is_p else normalisers[group].q.rest
         losers, winner = found[group].sum[AT_LOSERS], found[group].sum[AT_WINNER]
         rows[group].total = losers + winner
         # The winner's 1 - s is rest / (1 + rest), which spares a - s sum(a) its cancellation.
-        rows[group].winner_gradient = mul_add(winner, side.rest, -losers) / (side.rest + 1)
+        rows[group].winner_gradient = mul_add(winner, rest, -losers) / (rest + 1)
     write_outputs(
         batch,
         sweep_with(side_gradient_step, ZERO_IF_PASSED_OVER | PREFETCH_ALL, sizeof(SideOfPair)),
