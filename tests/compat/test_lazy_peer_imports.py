@@ -7,8 +7,10 @@ import fastinfo.compat.boosting, fastinfo.compat.dask
 from fastinfo.compat import scipy, sklearn
 
 for name in scipy.__all__:
-    getattr(scipy, name)(*[[1.0, 2.0]] * (2 if name == "jensenshannon" else 1))
+    function = getattr(scipy, name)
+    function(*[[1.0, 2.0]] * getattr(function, "nin", 2 if name == "jensenshannon" else 1))
 sklearn.log_loss([0, 1], [0.2, 0.7])
+sklearn.mutual_info_score([0, 1], ["a", "b"]), sklearn.normalized_mutual_info_score([0, 1], [0, 1])
 print(*sys.modules)
 """
 

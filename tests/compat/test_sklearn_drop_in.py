@@ -1,4 +1,4 @@
-"""fastinfo.compat.sklearn.log_loss against scikit-learn's."""
+"""fastinfo.compat.sklearn against scikit-learn."""
 
 import inspect
 import warnings
@@ -10,6 +10,7 @@ import pytest
 from scipy import sparse, special
 from sklearn import datasets, linear_model, metrics, model_selection
 
+from fastinfo.compat import sklearn as compat
 from fastinfo.compat.sklearn import log_loss
 
 RNG = np.random.default_rng(0)
@@ -34,13 +35,14 @@ def check(*args, rel=1e-13, **options):
     assert actual_warnings == expected_warnings
 
 
-def test_signature():
+@pytest.mark.parametrize("name", compat.__all__)
+def test_signature(name):
     def outline(function):
         return [
             (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
         ]
 
-    assert outline(log_loss) == outline(metrics.log_loss)
+    assert outline(getattr(compat, name)) == outline(getattr(metrics, name))
 
 
 @pytest.mark.parametrize(
@@ -170,6 +172,60 @@ def test_masked_labels_are_refused(y_true):
 def test_unusual_indicator_values_go_to_scikit_learn():
     y_true = 2 * np.eye(3)[LABELS] - 1
     assert log_loss(y_true, PROBA) == metrics.log_loss(y_true, PROBA)
+
+
+SCORES = ["mutual_info_score", "normalized_mutual_info_score"]
+CLUSTERS = (LABELS + RNG.integers(0, 2, 60)) * 1000
+
+
+def check_score(name, *args, **options):
+    expected = getattr(metrics, name)(*args, **options)
+    with mock.patch.object(metrics, name, side_effect=AssertionError("handed over")):
+        actual = getattr(compat, name)(*args, **options)
+    assert type(actual) is float
+    assert actual == pytest.approx(expected, rel=1e-13, abs=1e-15)
+
+
+@pytest.mark.parametrize("name", SCORES)
+@pytest.mark.parametrize(
+    "labels",
+    [
+        LABELS,
+        LABELS * 0,
+        LABELS * 1.0,
+        np.arange(60),
+        NAMES[LABELS].tolist(),
+        pd.Series(NAMES[LABELS], dtype="category"),
+        pd.Series(LABELS, index=np.arange(60)[::-1]),
+    ],
+)
+def test_scores_of_labels(name, labels):
+    for other in (labels, pd.Series(CLUSTERS), CLUSTERS * 0):
+        check_score(name, labels, other)
+
+
+@pytest.mark.parametrize("average_method", ["min", "max", "geometric"])
+def test_average_method(average_method):
+    check_score("normalized_mutual_info_score", LABELS, CLUSTERS, average_method=average_method)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, np.ndarray.tolist, sparse.csr_matrix])
+def test_contingency(convert):
+    table = metrics.cluster.contingency_matrix(LABELS, CLUSTERS)
+    check_score("mutual_info_score", None, None, contingency=convert(table))
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_scores_leave_other_input_to_scikit_learn(name):
+    ours, theirs = getattr(compat, name), getattr(metrics, name)
+    assert outcome(ours, LABELS / 2, CLUSTERS) == outcome(theirs, LABELS / 2, CLUSTERS)
+    for labels in (LABELS[1:], LABELS[:, None], LABELS * np.nan, 3):
+        with pytest.raises(ValueError) as expected:
+            theirs(labels, CLUSTERS)
+        with pytest.raises(expected.type):
+            ours(labels, CLUSTERS)
+    with pytest.raises(TypeError, match="labels_pred has masked"):
+        ours(LABELS, np.ma.masked_equal(CLUSTERS, 0))
 
 
 def test_as_a_scorer():

@@ -1,4 +1,4 @@
-"""``sklearn.metrics.log_loss``, with its signature, label rules, clipping and warnings.
+"""``sklearn.metrics``' log loss and mutual information, with its signatures, rules and warnings.
 
 scikit-learn itself is imported only for input that this module declines. Most of that is
 invalid, so the error is scikit-learn's own, in type and wording. The warnings repeat its
@@ -7,15 +7,26 @@ wording too, because callers filter on it.
 
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 import fastinfo
+from fastinfo import _arrays
 from fastinfo._docs import documented
+from fastinfo._label_columns import Labels, read_labels
+from fastinfo._labels import entropies_of, informations_of
 
-__all__ = ["log_loss"]
+__all__ = ["log_loss", "mutual_info_score", "normalized_mutual_info_score"]
+
+_AVERAGES: dict[str, Callable[[float, float], float]] = {
+    "arithmetic": lambda a, b: (a + b) / 2,
+    "geometric": lambda a, b: math.sqrt(a * b),
+    "min": min,
+    "max": max,
+}
 
 
 @documented()
@@ -89,8 +100,98 @@ def log_loss(
     return float(total) / float(count) if normalize else float(total)
 
 
+@documented()
+def mutual_info_score(
+    labels_true: ArrayLike | None, labels_pred: ArrayLike | None, *, contingency: Any = None
+) -> float:
+    """sum(p(a, b) log(p(a, b) / (p(a) p(b)))), in nats: ``sklearn.metrics.mutual_info_score``.
+
+    Parameters
+    ----------
+    labels_true : array_like
+        A label for each sample.
+    labels_pred : array_like
+        Another label for each sample.
+    contingency : array_like or sparse matrix
+        How many samples have each pair of labels. If it is given, the labels are not read.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> round(mutual_info_score([0, 0, 1, 1], ["b", "b", "a", "a"]), 4)
+    0.6931
+    """
+    _refuse_masked(labels_true=labels_true, labels_pred=labels_pred)
+    try:
+        if contingency is None:
+            return float(informations_of(*_clusterings(labels_true, labels_pred)))
+        return _information_of_table(contingency)
+    except (TypeError, ValueError):
+        from sklearn import metrics
+
+        return metrics.mutual_info_score(labels_true, labels_pred, contingency=contingency)
+
+
+@documented(like=mutual_info_score)
+def normalized_mutual_info_score(
+    labels_true: ArrayLike, labels_pred: ArrayLike, *, average_method: str = "arithmetic"
+) -> float:
+    """Mutual information over a mean of the two entropies, as in ``sklearn.metrics``.
+
+    It runs from 0 to 1, and is 1 if neither labelling splits the samples.
+
+    Parameters
+    ----------
+    average_method : {"arithmetic", "geometric", "min", "max"}
+        Which mean of the entropies to divide by.
+
+    Examples
+    --------
+    >>> round(normalized_mutual_info_score([0, 0, 1, 1], [0, 1, 2, 3]), 4)
+    0.6667
+    """
+    _refuse_masked(labels_true=labels_true, labels_pred=labels_pred)
+    try:
+        average = _AVERAGES[average_method]
+        true, predicted = _clusterings(labels_true, labels_pred)
+    except (KeyError, TypeError, ValueError):
+        from sklearn import metrics
+
+        return metrics.normalized_mutual_info_score(
+            labels_true, labels_pred, average_method=average_method
+        )
+    entropies = float(entropies_of(true)), float(entropies_of(predicted))
+    if 0 in entropies:
+        return float(entropies == (0, 0))
+    return min(float(informations_of(true, predicted)) / average(*entropies), 1.0)
+
+
+def _clusterings(*pair: Any) -> tuple[Labels, Labels]:
+    """Read two vectors of labels. As in scikit-learn, a list is what NumPy makes of it."""
+    true, predicted = (
+        read_labels(np.asarray(values) if isinstance(values, list | tuple) else values, "labels")
+        for values in pair
+    )
+    if true.shape or predicted.shape or not 0 < true.samples == predicted.samples:
+        raise ValueError("the labels must be two vectors of one length, and not empty")
+    return true, predicted
+
+
+def _information_of_table(contingency: Any) -> float:
+    is_sparse = _arrays.library_of(contingency) == "scipy.sparse"
+    table = contingency if is_sparse else np.asarray(contingency)
+    if table.ndim != 2 or table.dtype.kind not in "biu":
+        raise ValueError("contingency must be a matrix of integers")
+    if math.isnan(information := fastinfo.mutual_information(table)):
+        raise ValueError("contingency counts no samples")
+    return float(information)
+
+
 def _refuse_masked(**arguments: Any) -> None:
-    """scikit-learn fails on masked labels too, with a TypeError that does not say why."""
+    """scikit-learn would count what lies under the mask, or fail without saying why."""
     for name, values in arguments.items():
         if isinstance(values, np.ma.MaskedArray) and values.mask.any():
             raise TypeError(f"{name} has masked entries: leave those out of every argument")
