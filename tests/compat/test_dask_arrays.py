@@ -90,6 +90,7 @@ def test_measures(axis, keepdims):
         check(name, P.astype("f4"), 1.0, **options)
     for name in ("kl_from_logits", "js_from_logits"):
         check(name, X, Y, **options)
+    check("js_from_logits", X, Y, beta=0.2, **options)
 
 
 def test_tables_ensembles_and_tokens():
@@ -97,7 +98,7 @@ def test_tables_ensembles_and_tokens():
     check("ensemble_uncertainty", X, member_axis=1)
     check("ensemble_uncertainty", X, keepdims=True)
     check("token_stats", X, LABELS)
-    check("token_stats", X, LABELS, reference=Y, base=2)
+    check("token_stats", X, LABELS, reference=Y, base=2, temperature=2.0)
     check("perplexity", X, LABELS)
 
 
