@@ -12,6 +12,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,10 @@ def sklearn_cases() -> Iterator[Pair]:
         scores = rng.standard_normal((samples, width), dtype)
         proba = special.softmax(scores, axis=1) if width > 1 else special.expit(scores[:, 0])
         yield pair("sklearn", "log_loss", metrics, our_sklearn, labels, proba)
+    for samples in (10, 1000, 100_000, 1_000_000):
+        first, second = rng.integers(10, size=(2, samples))
+        for name in ("mutual_info_score", "normalized_mutual_info_score"):
+            yield pair("sklearn", name, metrics, our_sklearn, first, second)
 
 
 CASES = [scipy_cases, sklearn_cases, drop_ins_torch.cases]
@@ -90,7 +95,8 @@ def race(case: Pair, seconds: float, threads: int) -> Cell:
     ours, theirs = Entry(OURS), Entry(case.library)
     name = f"{case.library} {case.label}"
     results, expected = (flatten(call(), as_array) for call in (case.ours, case.theirs))
-    ours.problem = compare(results, expected, Case(Function(name, ()), case.data)).problem
+    data = case.data if "float" in case.data.dtype else replace(case.data, dtype="float64")
+    ours.problem = compare(results, expected, Case(Function(name, ()), data)).problem
     if ours.problem is None:
         ours.timing, theirs.timing = time_calls(
             case.ours, case.theirs, seconds=seconds, threads=threads

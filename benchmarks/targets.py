@@ -156,6 +156,13 @@ def ahead_or_at_limit(speedup: float, cells: list[Cell], isa: str) -> Iterator[F
             yield worst(f"{name}: time / limit", at_limit, lambda cell: cell.cost("limit"), 1.25)
 
 
+def selection(cells: list[Cell], isa: str) -> Iterator[Figure]:
+    members = group(cells, lambda cell: cell.function)
+    for name, simpler, target in [("top_k", "logsumexp", 2), ("sample", "softmax", 4)]:
+        label = f"{name}: worst time / {simpler}'s"
+        yield worst(label, members.get(name, []), lambda cell: cell.cost("simpler"), target)
+
+
 def large_linear(cells: list[Cell], isa: str) -> Iterator[Figure]:
     def extra_mib(cell: Cell) -> float | None:
         return cell.ours.extra_bytes and cell.ours.extra_bytes / 2**20
@@ -225,6 +232,7 @@ PARTS = MAIN_PARTS | {
     "extra": Part(
         "--functions extra --shapes brief --dtypes float32", partial(ahead_or_at_limit, 2)
     ),
+    "selection": Part("", selection, program=(str(HERE / "selection.py"),)),
     "linear": Part(
         "--functions linear_cross_entropy_and_grad --shapes 2048x768x50257 --dtypes float32 "
         "--peers torch --threads 2",

@@ -55,10 +55,11 @@ class Function:
     def public_name(self) -> str:
         return self.name.removeprefix("soft_")
 
-    def fits(self, shape: tuple[int, ...]) -> bool:
-        """Whether the shape has as many dimensions as the function's form needs."""
-        own = _OWN_SHAPES.get(self.form)
-        return own is None or len(shape) == len(own[0].split("x"))
+    def fits(self, shape: tuple[int, ...], axis: int) -> bool:
+        """Whether the shape has as many dimensions, or classes, as the function needs."""
+        if own := _OWN_SHAPES.get(self.form):
+            return len(shape) == len(own[0].split("x"))
+        return shape[axis] >= self.options.get("k", 1)
 
     def takes(self, pattern: str) -> bool:
         """Whether a pattern of values says anything about this function."""
@@ -124,6 +125,7 @@ _EXTRA = (
     Function("js_from_logits", _LOGIT_PAIR),
     Function("perplexity", _LABELLED),
     Function("token_stats", _LABELLED),
+    Function("top_k", _LOGITS, options={"k": 5}),
     Function("mutual_information", ("probs",), form="tables"),
     Function("pairwise_kl", _PROB_PAIR, form="pairwise"),
     Function("pairwise_js", _PROB_PAIR, form="pairwise"),
@@ -236,7 +238,7 @@ def build_cases(
             _shapes_for(function, shapes), dtypes, patterns, layouts
         ):
             shape, class_axis = _shape_for(function, text, axis)
-            if function.fits(shape) and function.takes(pattern):
+            if function.fits(shape, class_axis) and function.takes(pattern):
                 data = Data(shape, class_axis, dtype, pattern, layout)
                 by_data.setdefault(data, {})[name] = Case(function, data)
     return [case for cases in by_data.values() for case in cases.values()]

@@ -65,6 +65,12 @@ class Jax(ArrayLibrary):
     def logsumexp(self, x: Array, axis: int = -1) -> Array:
         return jax.nn.logsumexp(x, axis)
 
+    def top_k(self, x: Array, k: int, axis: int = -1) -> tuple[Array, Array]:
+        rows = jnp.moveaxis(x, axis, -1)
+        best, index = jax.lax.top_k(rows, k)
+        log_p = best - jax.nn.logsumexp(rows, -1, keepdims=True)
+        return jnp.moveaxis(index, -1, axis), jnp.moveaxis(log_p, -1, axis)
+
     def pick(self, x: Array, labels: Array, axis: int) -> Array:
         return jnp.take_along_axis(x, jnp.expand_dims(labels, axis), axis).squeeze(axis)
 

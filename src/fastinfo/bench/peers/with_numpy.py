@@ -42,6 +42,13 @@ class NumPy(ArrayLibrary):
         grad *= 1 / labels.size
         return (log_total - self.pick(x, labels, axis)).mean(), grad
 
+    def top_k(self, x: Array, k: int, axis: int = -1) -> Arrays:
+        index = np.argpartition(x, -k, axis).take(range(-k, 0), axis)
+        order = np.argsort(-np.take_along_axis(x, index, axis), axis)
+        index = np.take_along_axis(index, order, axis)
+        log_total = np.expand_dims(self.logsumexp(x, axis), axis)
+        return index, np.take_along_axis(x, index, axis) - log_total
+
     def pick(self, x: Array, labels: Array, axis: int) -> Array:
         return x[_at_labels(labels, axis)]
 

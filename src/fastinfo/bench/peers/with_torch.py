@@ -74,6 +74,14 @@ class Torch(ArrayLibrary):
             x = x.movedim(axis, 1)
         return functional.cross_entropy(x, labels)
 
+    def top_k(self, x: Array, k: int, axis: int = -1) -> Arrays:
+        log_p, index = torch.log_softmax(x, axis).topk(k, axis)
+        return index, log_p
+
+    def top_k_via_logsumexp(self, x: Array, k: int, axis: int = -1) -> Arrays:
+        best, index = x.topk(k, axis)
+        return index, best - torch.logsumexp(x, axis, keepdim=True)
+
     def cross_entropy_via_logsumexp(self, x: Array, labels: Array, axis: int = -1) -> Array:
         return (torch.logsumexp(x, axis) - self.pick(x, labels, axis)).mean()
 
