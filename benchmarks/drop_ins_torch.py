@@ -99,6 +99,7 @@ def confident_cases() -> Iterator[Pair]:
     for rows, classes in SHAPES[:3]:
         x, upstream = torch.randn(2, rows, classes)
         x[:, 0] += 30
+        upstream[:, 0] = 0  # Otherwise PyTorch's gradient is too far off to check ours against.
         for name in ("softmax", "log_softmax"):
             yield pair(f"{name} confident", x, upstream, 1)
 

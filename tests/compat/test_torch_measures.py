@@ -1,6 +1,7 @@
 """The measures of logits with autograd: hard rows, masks and PyTorch's modes."""
 
 import math
+import weakref
 
 import mpmath
 import pytest
@@ -219,6 +220,17 @@ def test_only_the_inputs_are_saved(measure):
 
 
 @each_measure
+def test_logits_that_a_hook_has_taken_are_freed(measure):
+    logits = torch.randn(3, 10_000, requires_grad=True).clone()
+    with saved_tensors_hooks(lambda tensor: None, lambda packed: None):
+        result = measure(logits, torch.randn(3, 10_000))
+    watched = weakref.ref(logits.untyped_storage())
+    del logits
+    assert watched() is None
+    assert result.requires_grad
+
+
+@each_measure
 def test_a_teacher_from_inference_mode_and_a_mask_edited_later(measure):
     (x, y), mask = torch.randn(2, 3, 6), torch.tensor([True, False, True])
     expected = torch.autograd.grad(measure(x.requires_grad_(), y, mask=mask).sum(), x)
@@ -230,8 +242,9 @@ def test_a_teacher_from_inference_mode_and_a_mask_edited_later(measure):
 
 
 @each_measure
-def test_edited_logits_never_give_a_wrong_gradient(measure):
-    x, y = torch.randn(3, 6, requires_grad=True), torch.randn(3, 6)
+@pytest.mark.parametrize("classes", [6, 10_000])
+def test_edited_logits_never_give_a_wrong_gradient(measure, classes):
+    x, y = torch.randn(3, classes, requires_grad=True), torch.randn(3, classes)
 
     def loss(divisor):
         logits = x.clone()

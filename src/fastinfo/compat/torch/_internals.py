@@ -53,7 +53,8 @@ class EditWatch:
 
     def __init__(self, tensor: torch.Tensor) -> None:
         self.version, self.alias = tensor._version, tensor.detach()
-        self.alias.data = tensor.new_empty(0)  # It still counts edits, but holds no memory.
+        if tensor.untyped_storage().nbytes() > 1 << 16:  # Less is not worth the time to let go.
+            self.alias.data = tensor.new_empty(0)  # It still counts edits, but holds no memory.
 
     def check(self, saved: torch.Tensor) -> None:
         """Raise unless the tensor is unedited, or the hooks have given back an unedited copy."""

@@ -6,6 +6,7 @@ It saves only its inputs. The backward kernels normalise each row again, while i
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -38,9 +39,8 @@ def _from_kernel(
         row_weight=view(mask), ends_with_index=has_labels, **options,
     )  # fmt: skip
     if has_labels:
-        return tuple(torch.tensor(each, device="cpu") for each in found)
-    dtype = torch.float64 if found.itemsize == 8 else torch.float32
-    result = copy_to_tensor(found, dtype)
+        return tuple(map(copy_to_tensor, found))
+    result = copy_to_tensor(found)
     return (result if mask is None else result.masked_fill_(~mask, 0),)
 
 
@@ -49,7 +49,7 @@ def _differentiate_formula(
 ) -> list[Tensor | None]:
     options = dict(ctx.options) if ctx.mask is None else {**ctx.options, "mask": ctx.mask}
     if "labels" in options:
-        options["labels"] = torch.tensor(options["labels"], device="cpu")
+        options["labels"] = copy_to_tensor(options["labels"].astype(np.int64))
     with torch.enable_grad():
         # Fresh aliases keep the derivatives partial when one argument was made from the other.
         logits = [each.view_as(each) for each in logits]
@@ -67,10 +67,11 @@ def _differentiate_on_kernels(
     ctx: Any, logits: list[Tensor], upstream: tuple[Tensor, ...]
 ) -> list[Tensor | None]:
     inputs, row_inputs = tuple(map(view, logits)), tuple(map(view, upstream))
-    counts = (row_inputs[0] != 0) | (row_inputs[-1] != 0)
+    counts = row_inputs[0] if len(row_inputs) == 1 else np.logical_or(*row_inputs)
     if ctx.mask is not None:
-        counts &= view(ctx.mask)
-    dtype = torch.promote_types(logits[0].dtype, logits[-1].dtype)
+        counts = np.logical_and(counts, view(ctx.mask))
+    dtypes = logits[0].dtype, logits[-1].dtype
+    dtype = None if dtypes[0] is dtypes[1] else torch.promote_types(*dtypes)
     gradients: list[Tensor | None] = []
     for tensor, kernel, is_wanted in zip(
         logits, ctx.measure.backward_kernels, ctx.needs_input_grad[1:], strict=True

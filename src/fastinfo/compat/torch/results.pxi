@@ -79,8 +79,9 @@ cdef object new_scalar(double value, dtype):
     return tensor
 
 
-cpdef object copy_to_tensor(values, dtype):
+cpdef object copy_to_tensor(values, dtype=None):
     """An ordinary tensor with the engine's small result, which may be an array or a scalar."""
-    if not cnp.PyArray_CheckExact(values):
+    if dtype is not None and not cnp.PyArray_CheckExact(values):
         return new_scalar(values, dtype)
-    return tensor_view(values).to(dtype, copy=True)
+    borrowed = tensor_view(np.asarray(values))
+    return borrowed.clone() if dtype is None else borrowed.to(dtype, copy=True)

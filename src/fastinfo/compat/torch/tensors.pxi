@@ -115,13 +115,13 @@ cdef void release(DLManagedTensor* managed) noexcept nogil:
 
 
 cpdef object tensor_view(cnp.ndarray array):
-    """A tensor that shares the memory of an array of floats, whose strides are not negative.
+    """A tensor that shares the memory of an array of floats or int64, with no negative stride.
 
     Its storage cannot be resized, so it is never given to the user.
     """
     cdef int ndim = cnp.PyArray_NDIM(array), itemsize = cnp.PyArray_ITEMSIZE(array)
     cdef bint is_bfloat = itemsize == 2 and cnp.PyArray_TYPE(array) != cnp.NPY_FLOAT16
-    cdef int kind = BFLOAT if is_bfloat else FLOAT
+    cdef int kind = BFLOAT if is_bfloat else INT if cnp.PyArray_ISSIGNED(array) else FLOAT
     cdef PyObject* created
     cdef DLManagedTensor* managed = <DLManagedTensor*>malloc(
         sizeof(DLManagedTensor) + 2 * ndim * sizeof(int64_t)
