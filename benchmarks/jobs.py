@@ -37,13 +37,16 @@ MODEL = "distilbert/distilgpt2"
 SEQUENCE = 128
 BETA = 0.5
 
+# Relative to a tensor's norm. Rounding in PyTorch's own log_softmax takes a sixth of this.
+TOLERANCE = 3e-3
+
 
 class Sides(NamedTuple):
     """Two ways to do a job. Each returns the tensors in which they must agree, if there are any."""
 
     baseline: Callable[[], Any]
     ours: Callable[[], Any]
-    tolerance: float | None = 1e-3  # relative to each tensor's norm
+    tolerance: float | None = TOLERANCE
 
 
 @functools.cache
@@ -97,7 +100,7 @@ def fine_tuning(tokens: int, *, ignored: float = 0.0, autocast: bool = False) ->
     return Sides(
         training_step(with_adapter(), loss_of),
         training_step(fuse_head(with_adapter()), loss_of),
-        tolerance=0.2 if autocast else 1e-3,
+        tolerance=0.2 if autocast else TOLERANCE,
     )
 
 

@@ -73,6 +73,25 @@ def test_many_rows_of_a_thin_layer(rows, rng):
     check(problem(rng, (rows,)))
 
 
+def test_no_product_of_a_thin_layer_is_large_enough_to_wake_blas_threads():
+    multiplications = []
+
+    class Watched(np.ndarray):
+        def __array_ufunc__(self, ufunc, method, left, right, **options):
+            multiplications.append(left.size * right.shape[1])
+            return ufunc(np.asarray(left), np.asarray(right), **options)
+
+    rows, classes, width = 50_000, 10, 50
+    features, gradient = (np.ones((rows, size)).view(Watched) for size in (width, classes))
+    layer = _linear_layer.dense_layer(
+        rows, np.ones((classes, width)), np.ones(classes), np.dtype(float)
+    )
+    layer.forward(features)
+    layer.backward(features, gradient, wrt=["features", "coef", "bias"])
+    assert sum(multiplications) == rows * classes * (3 * width + 1)
+    assert max(multiplications) < 460_800
+
+
 @pytest.mark.parametrize("l2", [1e-300, 1e-30, 1e250])
 def test_extreme_l2(l2, rng):
     check(problem(rng) | {"l2": l2, "reduction": "sum", "sample_weight": 0})
