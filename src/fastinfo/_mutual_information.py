@@ -2,7 +2,7 @@
 
 from typing import Never
 
-import numpy as np
+from numpy import ndarray
 
 from fastinfo import _sparse
 from fastinfo._arrays import library_of
@@ -47,7 +47,7 @@ def mutual_information(
             "mutual_information takes one table of counts; "
             "for two columns of labels use mutual_information_from_labels(x, y)"
         )
-    if type(joint) is not np.ndarray and library_of(joint) == "scipy.sparse":
+    if type(joint) is not ndarray and library_of(joint) == "scipy.sparse":
         return _sparse.mutual_information(joint, base, pseudocount, keepdims)
     return run_on_stack(
         kernels.mutual_information, joint, -2, -1, names=("joint",), base=base,
