@@ -1,5 +1,7 @@
 """Losses over a class axis, from logits."""
 
+from numpy import ndarray
+
 from fastinfo._arrays import as_array
 from fastinfo._docs import documented
 from fastinfo._engine import kernels, row_loss
@@ -139,7 +141,8 @@ def cross_entropy_grad_hess(
 
 
 def require_same_shape(first: ArrayLike, second: ArrayLike, names: tuple[str, str]) -> None:
-    shape, other = as_array(first, names[0]).shape, as_array(second, names[1]).shape
+    shape = (first if type(first) is ndarray else as_array(first, names[0])).shape
+    other = (second if type(second) is ndarray else as_array(second, names[1])).shape
     if shape != other:
         raise ValueError(f"{names[1]} must have the shape {shape} of {names[0]}, not {other}")
 
