@@ -73,6 +73,10 @@ def log_softmax(
     return pytorch_log_softmax(input, dim, _stacklevel + 1, dtype)
 
 
+# The brief signature leaves out `_stacklevel`, which holds a position and which TorchScript needs.
+del vars(softmax)["__signature__"], vars(log_softmax)["__signature__"]
+
+
 @documented()
 def cross_entropy(
     input: Tensor,
