@@ -10,6 +10,7 @@ import argparse
 import os
 import runpy
 import subprocess
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -23,6 +24,7 @@ class System(NamedTuple):
     zig_target: str  # a name in braces stands for that variable, after setup.py has run
     environment: dict[str, str]
     conda_platform: str
+    wheel_platform: str
 
 
 def macos(processor: str, version: str) -> dict[str, str]:
@@ -36,30 +38,45 @@ def macos(processor: str, version: str) -> dict[str, str]:
 
 SYSTEMS = {
     "macos-x86_64": System(
-        "x86_64-macos.{MACOSX_DEPLOYMENT_TARGET}", macos("x86_64", "10.9"), "osx-64"
+        "x86_64-macos.{MACOSX_DEPLOYMENT_TARGET}",
+        macos("x86_64", "10.9"),
+        "osx-64",
+        "macosx_14_0_x86_64",
     ),
     "macos-arm64": System(
-        "aarch64-macos.{MACOSX_DEPLOYMENT_TARGET}", macos("arm64", "11.0"), "osx-arm64"
+        "aarch64-macos.{MACOSX_DEPLOYMENT_TARGET}",
+        macos("arm64", "11.0"),
+        "osx-arm64",
+        "macosx_14_0_arm64",
     ),
     "musl-x86_64": System(
-        "x86_64-linux-musl", {"_PYTHON_HOST_PLATFORM": "linux-x86_64"}, "linux-64"
+        "x86_64-linux-musl",
+        {"_PYTHON_HOST_PLATFORM": "linux-x86_64"},
+        "linux-64",
+        "musllinux_1_2_x86_64",
     ),
     "musl-aarch64": System(
-        "aarch64-linux-musl", {"_PYTHON_HOST_PLATFORM": "linux-aarch64"}, "linux-aarch64"
+        "aarch64-linux-musl",
+        {"_PYTHON_HOST_PLATFORM": "linux-aarch64"},
+        "linux-aarch64",
+        "musllinux_1_2_aarch64",
     ),
 }
 
 
-def python_headers(conda_platform: str) -> str:
-    """Fetch the headers of that system's CPython, whose configuration differs from ours."""
+def fetch_headers(system: System) -> list[str]:
+    """That system's headers for CPython and NumPy, whose configuration differs from ours."""
     version = sysconfig.get_python_version()
-    root = BUILD.resolve() / f"python{version}-{conda_platform}"
-    if not root.exists():
-        create = ["micromamba", "create", "-q", "-y", "--no-deps", "-c", "conda-forge"]
-        subprocess.run(
-            [*create, "-p", root, "--platform", conda_platform, f"python={version}"], check=True
-        )
-    return str(root / "include" / f"python{version}")
+    root = BUILD.resolve() / f"python{version}-{system.conda_platform}"
+    python, numpy = root / f"include/python{version}", root / "wheels/numpy/_core/include"
+    if not python.exists():
+        create = ["micromamba", "create", "-q", "-y", "--no-deps", "-c", "conda-forge", "-p", root]
+        subprocess.check_call([*create, "--platform", system.conda_platform, f"python={version}"])
+    if not numpy.exists():
+        install = [sys.executable, "-m", "pip", "install", "-q", "--target", root / "wheels"]
+        wheel = ["--only-binary", ":all:", "--platform", system.wheel_platform, "numpy"]
+        subprocess.check_call([*install, "--no-compile", *wheel])
+    return [str(python), str(numpy)]
 
 
 def compile_for(name: str) -> None:
@@ -69,10 +86,12 @@ def compile_for(name: str) -> None:
         modules = build["extensions"]()
         target = system.zig_target.format_map(os.environ)
     build["translate"](modules)
-    headers = [python_headers(system.conda_platform)]
+    headers = fetch_headers(system)
+    for module in modules:
+        module.include_dirs[:0] = headers
     (BUILD / name).mkdir(parents=True, exist_ok=True)
     commands = [
-        build["zig_compile_command"](module, target, headers, BUILD / name / f"{module.name}.o")
+        build["zig_compile_command"](module, target, [], BUILD / name / f"{module.name}.o")
         for module in modules
     ]
     with ThreadPoolExecutor(build["JOBS"]) as pool:
