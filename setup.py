@@ -85,7 +85,7 @@ def module(source: Path, name: str, flags: list[str]) -> Extension:
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
         ],
-        extra_compile_args=[*FLAGS, *flags, *EXTRA_FLAGS],
+        extra_compile_args=[*FLAGS, "-O3", *flags, *EXTRA_FLAGS],
         extra_link_args=["-pthread", *EXTRA_FLAGS],
         language="c++",
     )
@@ -93,7 +93,7 @@ def module(source: Path, name: str, flags: list[str]) -> Extension:
 
 def kernel_module(isa: str, real: str) -> Extension:
     name = f"_kernels_{isa}_{real}"
-    extension = module(KERNELS, name, ["-O3", *isa_flags()[isa]])
+    extension = module(KERNELS, name, isa_flags()[isa])
     extension.define_macros += [
         ("FASTINFO_REAL", real),
         ("PyInit__kernels", f"PyInit_{name}"),
@@ -111,7 +111,7 @@ def extensions() -> list[Extension]:
         raise SystemExit(f"FASTINFO_BUILD_ISAS: on {PLATFORM}, choose from {', '.join(known)}")
     kernels = [kernel_module(isa, real) for isa in isas for real in ("double", "float")]
     others = sorted(set(PACKAGE.rglob("*.pyx")) - {KERNELS})
-    return kernels + [module(source, source.stem, ["-O2"]) for source in others]
+    return kernels + [module(source, source.stem, []) for source in others]
 
 
 def translate(modules: list[Extension]) -> None:

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from oracle import needs_long_double
 
-from fastinfo._engine import ELEMENTWISE, run
+from fastinfo._engine import ELEMENTWISE, kernels, run
 
 WORST_ULP = {"exp": 3, "log": 3, "log1p": 3}  # as stated in _native/maths/elementary.pxd
 
 
 def evaluate(name, x):
-    return run(name, (x,), ELEMENTWISE)
+    return run(getattr(kernels, name), (x,), ELEMENTWISE)
 
 
 def bit_patterns(low, high, dtype, count):

@@ -85,7 +85,11 @@ def test_masked_arrays_point_to_where(case):
 @each(FUNCTIONS)
 def test_a_sparse_matrix_is_refused_by_name(case):
     (first, *others), options = case.arguments(Draw((3, 4)))
-    if case.name.startswith("linear") or case.name.endswith("_from_labels"):
+    if (
+        case.name.startswith("linear")
+        or case.name.endswith(("_from_labels", "mutual_information"))
+        or case.name == "entropy"
+    ):
         pytest.skip("it takes sparse input")
     with pytest.raises(TypeError, match=f"^{parameters(case)[0]} is a scipy.sparse"):
         call(case.name, scipy.sparse.csr_array(first), *others, **options)

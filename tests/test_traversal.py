@@ -16,11 +16,11 @@ PATHS = {
     "short rows, several batches": ((531, 3), -1, np.copy),
     "short rows, too few to transpose": ((3, 5), -1, np.copy),
     "short rows in short runs": ((41, 3, 6), -1, awkward.trimmed),
-    "along rows, several to a batch": ((37, 45), -1, np.copy),
-    "along rows, one to a batch": ((3, 2501), -1, np.copy),
+    "along rows, several to a batch": ((37, 53), -1, np.copy),
+    "along rows, one to a batch": ((3, 9001), -1, np.copy),
     "along rows that do not merge": ((3, 2, 5, 67), -1, awkward.trimmed),
     "one row in pieces": ((170_003,), 0, np.copy),
-    "rows whose stash outgrows L1": ((2, 20_001), -1, np.copy),
+    "rows whose terms outgrow a tile": ((2, 20_001), -1, np.copy),
     "staged rows in pieces": ((2, 70_001), -1, awkward.every_other),
     "across rows": ((7, 300), 0, np.copy),
     "across rows, many classes": ((2, 150, 35), 1, np.copy),
@@ -61,8 +61,8 @@ def test_paths(case, shape, axis, layout, dtype):
 @pytest.mark.parametrize("temperature", [1.0, 0.7])
 def test_a_long_row_whose_parts_lie_at_different_levels(levels, temperature, dtype, rng):
     """Each piece's terms wait in the output at a scale of their own."""
-    logits = rng.standard_normal((2, 80_000)) + np.repeat(levels, 20_000)
-    logits, labels = logits.astype(dtype), np.array([30_000, 79_999])
+    logits = rng.standard_normal((2, 140_000)) + np.repeat(levels, 35_000)
+    logits, labels = logits.astype(dtype), np.array([40_000, 139_999])
     check("softmax", logits, temperature=temperature)
     check("cross_entropy_and_grad", logits, labels, temperature=temperature)
     fresh = fastinfo.softmax(logits, temperature=temperature)
@@ -73,10 +73,10 @@ def test_a_long_row_whose_parts_lie_at_different_levels(levels, temperature, dty
 @pytest.mark.parametrize("q_level", [0, 1e-3, -60, -1e9, -np.inf])
 def test_kl_of_a_long_row_whose_parts_lie_at_different_levels(p_level, q_level, dtype, rng):
     """Pieces are merged by the chain rule, including those that one side gives no mass."""
-    p = rng.standard_normal(100_000)
+    p = rng.standard_normal(140_000)
     q = p + 1e-3 * rng.standard_normal(p.size)
-    p[30_000:70_000] += p_level
-    q[30_000:70_000] += q_level
+    p[30_000:100_000] += p_level
+    q[30_000:100_000] += q_level
     check("kl_from_logits", p.astype(dtype), q.astype(dtype))
 
 
@@ -91,6 +91,18 @@ def test_outputs_too_large_for_the_cache(classes, isa, rng):
     np.testing.assert_array_equal(gradient, np.tile(wanted, (copies, 1)))
 
 
+@pytest.mark.parametrize("classes", [1003, 70_001])
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+def test_streamed_probabilities(name, classes, isa, rng):
+    """Wherever `out` lies in its page, it gets the bits that a small call gives."""
+    logits = rng.standard_normal((3, classes), np.float32)
+    copies = 2**25 // logits.nbytes + 1
+    many, function = np.tile(logits, (copies, 1)), getattr(fastinfo, name)
+    wanted = np.tile(function(logits), (copies, 1))
+    np.testing.assert_array_equal(function(many), wanted)
+    np.testing.assert_array_equal(function(many, out=np.empty_like(many)), wanted)
+
+
 @each(KERNEL_CASES)
 def test_half_precision_in_pieces(case):
     case.check(Draw((1, 70_001), -1, awkward.HALVES[1]))
@@ -98,7 +110,7 @@ def test_half_precision_in_pieces(case):
 
 @each(KERNEL_CASES)
 def test_every_remainder(case, dtype):
-    for classes in [*range(1, 35), 47, 63, 64, 65, 127, 129]:
+    for classes in [*range(1, 19), *range(46, 66), 127, 129]:
         rows = 1 + classes * 7 % 37
         case.check(Draw((rows, classes), -1, dtype, seed=classes))
 

@@ -6,6 +6,7 @@ Each fit minimises the worst weighted error by Lawson's iteration in 50-digit ar
 coefficients are rounded one at a time, lowest first, and the rest refitted to absorb the rounding.
 """
 
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +31,8 @@ class Fit:
     target: Function
     weight: Function
     interval: tuple[float, float]
-    terms: tuple[int, int]  # for float, for double
+    terms: tuple[int, int]  # for float, for double; 0 where the fit is not used
+    table_bits: int | None = None  # the size of exp's table that it goes with
 
 
 def atanh_tail(square: mp.mpf) -> mp.mpf:
@@ -42,15 +44,36 @@ def js_term(d: mp.mpf) -> mp.mpf:
     return ((1 + d) * mp.log1p(d) + (1 - d) * mp.log1p(-d)) / 2
 
 
-FITS = [
-    Fit(
+def exp_fit(table_bits: int, terms: tuple[int, int]) -> Fit:
+    reach = 0.3468 / 2**table_bits
+    return Fit(
         "EXP_TAIL",
-        "e^r = 1 + r P(r) for |r| <= log(2) / 2",
+        f"e^r = 1 + r P(r) for |r| <= log(2) / {2 << table_bits}",
         lambda r: mp.expm1(r) / r,
         lambda r: abs(r) / mp.exp(r),
-        (-0.3468, 0.3468),
-        (5, 10),
-    ),
+        (-reach, reach),
+        terms,
+        table_bits,
+    )
+
+
+def exp_table(table_bits: int, dtype: type) -> list[str]:
+    """The bits of 2^(j / size) less those of 1 + j / size, which the exponent's shift supplies."""
+    size = 2**table_bits
+    powers = np.array([float(mp.power(2, mp.mpf(j) / size)) for j in range(size)], dtype)
+    word = f"u{powers.itemsize}"
+    entries = powers.view(word) - (1 + np.arange(size, dtype=dtype) / size).view(word)
+    text = " ".join(f"{entry:#x}," for entry in entries.tolist())
+    rows = textwrap.wrap(text, 100, initial_indent="    ", subsequent_indent="    ")
+    return ["alignas(64) constexpr lanes::word EXP_TABLE[] = {", *rows, "};"]
+
+
+FITS = [
+    exp_fit(table_bits=0, terms=(5, 10)),
+    exp_fit(table_bits=3, terms=(3, 0)),
+    exp_fit(table_bits=4, terms=(0, 6)),
+    exp_fit(table_bits=5, terms=(2, 0)),
+    exp_fit(table_bits=8, terms=(0, 4)),
     Fit(
         "ATANH_TAIL",
         "2 atanh(s) = 2s + s^3 P(s^2) for |s| <= 1/5; the error is relative to 2s^2",
@@ -121,15 +144,23 @@ def main() -> None:
         '#include "../simd/lanes.h"',
     ]
     for fit in FITS:
-        lines += ["", f"// {fit.meaning}", f"constexpr lanes::real {fit.name}[] = {{"]
-        conditions = ["#if BY_TYPE(1, 0)", "#else"]
-        for condition, terms, dtype in zip(
-            conditions, fit.terms, [np.float32, np.float64], strict=True
-        ):
+        for terms, dtype in zip(fit.terms, [np.float32, np.float64], strict=True):
+            if not terms:
+                continue
             coefficients, error = solve(fit, terms, dtype)
-            lines.append(f"{condition}  // {dtype.__name__}: worst relative error {error:.1e}")
-            lines += [f"    {coefficient.hex()}," for coefficient in coefficients]
-        lines += ["#endif", "};"]
+            condition = "BY_TYPE(1, 0)" if dtype is np.float32 else "BY_TYPE(0, 1)"
+            if fit.table_bits is not None:
+                condition += f" && LANES_TABLE_BITS == {fit.table_bits}"
+            lines += ["", f"// {fit.meaning}", f"#if {condition}  // worst error {error:.1e}"]
+            text = ", ".join(coefficient.hex() for coefficient in coefficients)
+            lines += [f"constexpr lanes::real {fit.name}[] = {{"]
+            lines += [
+                *textwrap.wrap(text, 100, initial_indent="    ", subsequent_indent="    "),
+                "};",
+            ]
+            if fit.table_bits is not None:
+                lines += exp_table(fit.table_bits, dtype)
+            lines.append("#endif")
     HEADER.write_text("\n".join(lines) + "\n")
 
 

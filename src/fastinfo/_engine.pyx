@@ -61,7 +61,7 @@ def run(
     cdef list arrays = begin(&call, kernel, inputs, names)
     cdef const Kernel* contract = contract_of(&call)
     set_axes(&call, axis)
-    if len(inputs) > 1 and not stretches_classes:
+    if call.broadcasts and not stretches_classes:
         refuse_stretched_classes(&call, arrays, names)
     set_temperature(&call, temperature)
     set_measure_options(&call, base, pseudocount)

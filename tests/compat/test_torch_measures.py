@@ -124,8 +124,7 @@ def test_hard_rows_keep_their_digits(name, dtype, temperature, isa):
             places = torch.linspace(0, classes - 1, 5).long()
             padded[:, :, places] = torch.stack(rows)[:, None]
             result, *gradients = differentiate(MEASURES[name], x, y, temperature=temperature)
-            # Between the pieces of a row, KL is known only to within epsilon cubed.
-            floor = limits.eps**3 if name == "kl" and classes > 40 else 4 * limits.tiny
+            floor = 4 * limits.tiny
             assert result[0].item() == pytest.approx(expected[0], rel=tolerance, abs=floor), kind
             for gradient, exact in zip(gradients, expected[1:], strict=True):
                 limit = tolerance * max(map(abs, exact))

@@ -1,6 +1,7 @@
 """The peak memory of a call."""
 
 import ctypes
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from fastinfo.bench.measure import Call
 
 def call_with_peak_memory(call: Call) -> tuple[Any, int | None]:
     """The result, and by how many bytes resident memory peaked; None unless on Linux with glibc."""
+    if sys.platform != "linux":
+        return call(), None
     try:
         reset_peak = Path("/proc/self/clear_refs").open("wb", buffering=0)  # noqa: SIM115
     except OSError:

@@ -13,6 +13,7 @@ cdef struct Call:
     Form form
     Options options
     bint prepares, ignores_labels, sums_results  # as in Job
+    bint broadcasts  # the input arrays differ in shape
     bint in_double  # whatever the inputs' dtype
     bint writes_out  # some output is the caller's own array
     int named_inputs  # how many came from a library that names axes
@@ -47,7 +48,7 @@ cdef inline list start(Call* call, int kernel):
     call.kernel = kernel
     call.options = DEFAULT_OPTIONS
     call.prepares = call.ignores_labels = call.sums_results = False
-    call.in_double = call.writes_out = False
+    call.in_double = call.writes_out = call.broadcasts = False
     call.ndim = call.named_inputs = 0
     cdef PyObject* spare = <PyObject*>spare_arrays.exchange(NULL)
     if spare == NULL:
@@ -87,6 +88,7 @@ cdef list begin(Call* call, Handle kernel, tuple inputs, tuple names, int target
             if not broadcast(call, value):
                 shapes = [f"{name} of shape {np.shape(each)}" for name, each in zip(names, inputs)]
                 raise ValueError(f"{' and '.join(shapes)} cannot be broadcast together")
+            call.broadcasts |= k > INPUT and not same_shape(value, arrays[INPUT])
         arrays[k] = value
     call.storage = promoted(storages)
     call.in_double = call.storage == FLOAT64

@@ -31,11 +31,12 @@ def run_on_stack(
     return row_results(&call, arrays, keepdims)
 
 
-cdef bint suits_product(double rows, double columns, double classes) noexcept:
+cdef bint suits_product(double rows, double columns, double classes, bint in_double) noexcept:
     """Whether a product saves more than it costs: per call, per entry and per input element."""
     cdef double entries = rows * columns
     return classes <= 1 << 16 and (
-        entries * classes > 150_000 + 5 * entries + 10 * (rows + columns) * classes
+        entries * classes * (2.5 if in_double else 1)
+        > 90_000 + 3.5 * entries + 4 * (rows + columns) * classes
     )
 
 
@@ -68,7 +69,9 @@ def run_pairwise(kernel, single_pair, p, q, *, base=None, pseudocount=0.0, by_pr
     arrays[SECOND_INPUT] = y
     arrays[RESULT] = new_result(FLOAT64_DTYPE if call.in_double else FLOAT32_DTYPE, 2, shape, None)
     set_measure_options(&call, base, pseudocount)
-    if by_product is not None and suits_product(shape[0], shape[1], PyArray_DIMS(raw(x))[1]):
+    if by_product is not None and suits_product(
+        shape[0], shape[1], PyArray_DIMS(raw(x))[1], call.in_double
+    ):
         making_room(by_product, arrays[RESULT], x, y, base, pseudocount)
     elif execute(&call, arrays) != DONE:
         raise negative_probability(&call, arrays, names)

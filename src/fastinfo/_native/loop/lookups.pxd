@@ -45,21 +45,28 @@ cdef inline void take_in_row(Totals* totals, const real* values, Index length) n
     take_in(totals, load(values + length - WIDTH))
 
 
-cdef inline Totals extremes(const Tile* tile, Index group, int flags) noexcept nogil:
+cdef inline Totals extremes_of_first(
+    const Tile* tile, Index group, int flags, Index length
+) noexcept nogil:
     """Each row's greatest INPUT (HIGH) and least (LOW), passing over NaN."""
     cdef const Stream* x = &tile.stream[INPUT]
     cdef Totals totals
     cdef Unfolded unfolded
     clear(&totals)
     if tile.across:
-        take_in_vectors(&totals, x.data + group * x.line_step, x.step, tile.length)
+        take_in_vectors(&totals, x.data + group * x.line_step, x.step, length)
         return totals
     for lane in range(rows_in(tile, group)):
         clear(&totals)
         if not is_passed_over(tile, group * WIDTH + lane):
-            take_in_row(&totals, x.data + (group * WIDTH + lane) * x.line_step, tile.length)
+            take_in_row(&totals, x.data + (group * WIDTH + lane) * x.line_step, length)
         set_aside(&unfolded, lane, &totals, flags)
     totals = fold(&unfolded, rows_in(tile, group), flags)
+    return totals
+
+
+cdef inline Totals extremes(const Tile* tile, Index group, int flags) noexcept nogil:
+    totals: Totals = extremes_of_first(tile, group, flags, tile.length)
     totals.high = only(totals.high != 0, totals.high)  # whether 0 or -0 came first must not show
     return totals
 

@@ -5,14 +5,15 @@
 
 cdef enum:
     # Sizes found by measurement. Bytes are those of one operand's tile unless stated.
-    SHORT_ROW = 31  # up to this many classes, transposing is cheaper than folding
-    L1_BYTES = 36 * 1024  # of all a tile's streams together with each input's next tile
-    SMALLEST_TILE_BYTES = 8 * 1024
-    PIECE_BYTES = 16 * 1024
-    LARGE_PIECE_BYTES = 64 * 1024  # where merging is dear: across rows, or with term buffers
+    SHORT_ROW = 47  # up to this many classes, transposing is cheaper than folding
+    TILE_BYTES = 128 * 1024  # of all a tile's streams together with each input's next tile
+    PIECE_BYTES = 128 * 1024
+    STRIP_BYTES = 16 * 1024  # of a tile whose vectors run across rows in place
+    STRIP_PIECE_BYTES = 64 * 1024
     L2_BYTES = 256 * 1024  # up to this size, a row stays whole and its terms are stored
     BUFFER_BYTES = 600 * 1024  # of all buffers together
     STREAMED_FROM = 32 << 20  # bytes of a whole output, which no cache would keep
+    SURELY_WHOLE = 128  # elements
     NEAR_PREFETCH = 512  # elements
     TASK_ELEMENTS = 16384
 
@@ -86,7 +87,11 @@ cdef inline Index classes_within(const Plan* plan, Index tile_bytes, Index buffe
 cdef void choose_rows(Plan* plan, Index row_bytes, Index tile_bytes) noexcept nogil:
     """Decide which way vectors run, and how many rows make a batch."""
     cdef const Job* job = plan.job
-    cdef Index run = job.rows.dim[0].size, rows = clamp(tile_bytes // row_bytes, 1, MAX_ROWS)
+    cdef Index run = job.rows.dim[0].size, rows = MAX_ROWS
+    if job.kernel.term_buffers == 2:  # such kernels keep so many values a row that they fill L1
+        rows //= 2
+    if rows * row_bytes > tile_bytes:
+        rows = max(tile_bytes // row_bytes, 1)
     cdef bint interleaved = (  # neighbours in memory are in different rows
         run > 1 and 0 < widest_stride(&job.rows.dim[0]) < widest_stride(&job.classes.dim[0])
     )
@@ -94,7 +99,7 @@ cdef void choose_rows(Plan* plan, Index row_bytes, Index tile_bytes) noexcept no
         (job.classes.size <= SHORT_ROW and job.rows.size >= QUAD) or (interleaved and run >= WIDTH)
     )
     if interleaved and plan.across:  # wide strips use each page and cache line well
-        rows = clamp(PIECE_BYTES // row_bytes, MAX_ROWS // 2, MAX_ROWS)
+        rows = clamp(STRIP_BYTES // row_bytes, MAX_ROWS // 2, MAX_ROWS)
     elif interleaved:
         rows = max(rows, run)
     if plan.across or rows > WIDTH:
@@ -110,28 +115,34 @@ cdef void choose_pieces(Plan* plan, Index classes, Index tile_bytes, Index buffe
     cdef Index limit = L2_BYTES if job.kernel.term_buffers else tile_bytes
     if plan.across and job.kernel.term_buffers < 2:
         limit = L2_BYTES // inputs
-    plan.whole = classes <= classes_within(plan, limit, buffers)
+    plan.whole = (
+        job.rows.size * classes <= SURELY_WHOLE or classes <= classes_within(plan, limit, buffers)
+    )
     plan.piece_length = classes
     if plan.whole:
         return
-    limit = LARGE_PIECE_BYTES if job.kernel.term_buffers else PIECE_BYTES // inputs
+    limit = PIECE_BYTES // inputs
     if plan.across:
         # The summaries of every level of the merge tree must fit in SUMMARY_BYTES.
         most_rows = MAX_ROWS if classes < 1 << 19 else MAX_ROWS // 4
         plan.runs = min(plan.runs, max(most_rows // plan.run_rows, 1))
         plan.run_rows = min(most_rows // plan.runs, job.rows.dim[0].size)
-        limit = LARGE_PIECE_BYTES
+        limit = STRIP_PIECE_BYTES
     plan.piece_length = power_of_two_within(classes_within(plan, limit, buffers))
 
 
 cdef bint can_store_terms_in_output(const Plan* plan) noexcept nogil:
+    """The output is then written while the exponentials keep the CPU busy, and scaled in cache."""
     cdef const Job* job = plan.job
-    if plan.whole or plan.across or job.kernel.term_buffers != 1 or plan.access[OUTPUT] != DIRECT:
+    if job.kernel.term_buffers != 1 or plan.access[OUTPUT] == ABSENT:
         return False
     for k in range(OUTPUT):
         if job.operand[k].data == job.operand[OUTPUT].data:
             return False
-    return plan.runs * plan.run_rows == 1 and plan.pieces <= MOST_PIECES_IN_OUTPUT
+    return plan.whole or (
+        plan.access[OUTPUT] == DIRECT and not plan.across and plan.runs * plan.run_rows == 1
+        and plan.pieces <= MOST_PIECES_IN_OUTPUT
+    )
 
 
 cdef void make_plan(Plan* plan, Job* job) noexcept nogil:
@@ -139,7 +150,8 @@ cdef void make_plan(Plan* plan, Job* job) noexcept nogil:
     cdef Index streams = (
         2 if job.operand[SECOND_INPUT].data == NULL else 4
     ) + job.kernel.term_buffers
-    cdef Index tile_bytes = max(L1_BYTES // (streams + job.kernel.outputs), SMALLEST_TILE_BYTES)
+    cdef Index tile_bytes = TILE_BYTES // (streams + job.kernel.outputs)
+    cdef Index task_elements = clamp(job.rows.size * classes // 8, TASK_ELEMENTS, 4 * TASK_ELEMENTS)
     plan.job = job
     choose_rows(plan, classes * sizeof(real), tile_bytes)
     choose_pieces(plan, classes, tile_bytes, choose_access(plan))
@@ -156,7 +168,9 @@ cdef void make_plan(Plan* plan, Job* job) noexcept nogil:
         and (<size_t>job.operand[OUTPUT].data - <size_t>job.operand[INPUT].data) % PAGE >= PAGE // 4
     )
     # An output cannot do both. The widest vectors stream, as their exponentials cost least.
-    plan.terms_in_output = can_store_terms_in_output(plan) and not (plan.streaming and WIDTH >= 16)
+    plan.terms_in_output = can_store_terms_in_output(plan) and not (
+        plan.streaming and (plan.whole or WIDTH >= 16)
+    )
     plan.streaming &= not plan.terms_in_output
 
     plan.even_rows = run
@@ -167,4 +181,4 @@ cdef void make_plan(Plan* plan, Job* job) noexcept nogil:
     plan.batches = plan.inner_batches * plan.second_batches
     for i in range(2, job.rows.count):
         plan.batches *= job.rows.dim[i].size
-    plan.batches_per_task = max(TASK_ELEMENTS // (rows * classes), 1)
+    plan.batches_per_task = max(task_elements // (rows * classes), 1) if plan.batches > 1 else 1

@@ -161,7 +161,8 @@ cdef void prepare_matrix(Matrix* matrix, const Stack* stack, char* scratch) noex
     matrix.stack, matrix.scratch, matrix.band, matrix.strip = stack, scratch, -1, -1
     tile.settings, tile.across = stack.run.settings, stack.across
     tile.weights = tile.labels = NULL
-    tile.streaming = False
+    tile.streaming, tile.summary_step = False, 1
+    tile.piece_peak = NULL
     tile.spare = scratch + stack.run.job.services.scratch_bytes - STACK_SPARE_BYTES
     for k in range(STREAMS):
         tile.stream[k] = Stream(NULL, stack.pitch, WIDTH, scratch, 0, 0)

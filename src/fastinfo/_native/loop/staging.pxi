@@ -137,7 +137,7 @@ cdef void write_line(
 
 cdef inline Index transposable(Index lines, Index step, Index width) noexcept nogil:
     """How many lines whole groups cover. Lines under QUAD wide need one more to spill into."""
-    if width >= QUAD:
+    if width >= QUAD or step == width == 2:
         return lines & -WIDTH
     return (lines - 1) & -WIDTH if step >= width else 0
 
@@ -149,6 +149,9 @@ cdef void transpose_in(
     cdef Index done = transposable(lines, step, width), i, j, first
     for group in range(done // WIDTH):
         i, j = group * WIDTH, 0
+        if step == width == 2:
+            pairs_to_columns(columns + i, pitch, source + 2 * i)
+            continue
         while j + QUAD <= width:
             lines_to_columns(columns + j * pitch + i, pitch, source + i * step + j, step, QUAD)
             j += QUAD
@@ -174,6 +177,9 @@ cdef void transpose_out(
     cdef Index i, j, first
     for group in range(done // WIDTH):
         i, j = group * WIDTH, 0
+        if step == width == 2:
+            columns_to_pairs(to + 2 * i, columns + i, pitch)
+            continue
         while j + QUAD <= width:
             columns_to_lines(to + i * step + j, step, columns + j * pitch + i, pitch, QUAD)
             j += QUAD

@@ -15,8 +15,12 @@ cdef enum:
     PREFETCH_SECOND = 1 << SECOND_INPUT
     PREFETCH_INPUTS = PREFETCH_INPUT | PREFETCH_SECOND
     PREFETCH_OUTPUT = 1 << OUTPUT
+    STREAMS_THROUGH = PREFETCH_INPUT | PREFETCH_OUTPUT
     PREFETCH_ALL = (1 << TERMS) - 1
+    # The step calls hand_over, and runs as two loops that each do part of it:
+    TWO_STAGES = 1 << 6
     # The totals that the step accumulates; the others come back as `clear` left them:
+    GREATEST = 1 << 7  # with it, the first sum holds all but the greatest of its terms
     ONE_SUM = 1 << 8
     TWO_SUMS = 3 << 8
     THREE_SUMS = 7 << 8
@@ -25,15 +29,27 @@ cdef enum:
     LOW = 1 << 13
     # The step writes outputs that must be 0 in rows of weight 0:
     ZERO_IF_PASSED_OVER = 1 << 14
+    # The step calls hold_back_peak, and gets a LAST_STEP after each row:
+    PEAK_LAST = 1 << 15
+    # The step is so quick that the loop's own instructions matter:
+    QUICK = 1 << 16
+    STAGES_ALONG_ONLY = 1 << 17
     # This bit and higher ones are for a step to read from `at.flags`:
-    OWN_FLAG = 1 << 15
+    OWN_FLAG = 1 << 18
 
     BLOCK = 16  # vectors summed plainly; the blocks' sums are added with compensation
+    MOST_HANDED = 4
 
 # What a step accumulates.
 cdef struct Totals:
     Lanes sum[4]  # each kernel names its own
-    Lanes high, low
+    Lanes high, low, greatest
+
+cdef enum Stage:
+    WHOLE_STEP
+    FIRST_STAGE
+    SECOND_STAGE
+    LAST_STEP
 
 cdef struct Cursor:
     Tile tile
@@ -44,13 +60,16 @@ cdef struct Cursor:
     Lanes position  # of each element, counted from the tile's first class
     bint across, partial
     Index count  # elements in a partial vector
+    Stage stage
+    Lanes* handed  # what the first stage leaves for the second, for the vectors from `first` on
+    Index first
 
 ctypedef void (*Step)(const Cursor* at, Totals* totals) noexcept nogil
 
 
 cdef inline real* address(const Cursor* at, int k) noexcept nogil:
     cdef Index step = at.tile.stream[k].step
-    if k >= TERMS or not (at.across or k == FACTOR or k == ELEMENT_WEIGHT):
+    if not (at.across or k == FACTOR or k == ELEMENT_WEIGHT):
         step = WIDTH
     return (
         at.tile.stream[k].data + at.line * at.tile.stream[k].line_step
@@ -66,21 +85,47 @@ cdef inline bint only_writes(const Cursor* at) noexcept nogil:
     return not at.flags & FOUR_SUMS
 
 
+cdef inline bint may_stream(const Cursor* at) noexcept nogil:
+    return only_writes(at) and not at.across and not at.flags & QUICK
+
+
 cdef inline Lanes read(const Cursor* at, int k) noexcept nogil:
-    if at.partial and k < TERMS:
+    if at.partial:
         return load_first(address(at, k), at.count)
     return load(address(at, k))
 
 
 cdef inline void write(const Cursor* at, int k, Lanes value) noexcept nogil:
+    if at.stage == FIRST_STAGE:
+        return
     if at.flags & ZERO_IF_PASSED_OVER and at.across and at.tile.weights != NULL:
         value = only(at.tile.weights[at.group] != 0, value)
-    if at.partial and (k < TERMS or only_writes(at)):
+    if at.partial:
         store_first(address(at, k), value, at.count)
-    elif k == OUTPUT and only_writes(at) and not at.across and at.tile.streaming:
+    elif k == OUTPUT and may_stream(at) and at.tile.streaming:
         store_streaming(address(at, k), value)
     else:
         store(address(at, k), value)
+
+
+cdef inline Lanes* handed_at(const Cursor* at, int slot) noexcept nogil:
+    return at.handed + slot * BLOCK + (at.vector - at.first)
+
+
+cdef inline Lanes hand_over(const Cursor* at, int slot, Lanes value) noexcept nogil:
+    """`value`, at a point where TWO_STAGES cuts the step. Each slot may serve once in a step.
+
+    A CPU cannot look far enough ahead to overlap very long chains of operations. So the step runs
+    twice over a block. The first time, only what it hands over and its extremes count. The second
+    time it is given those values back, and the compiler drops the code that made them.
+
+    Outside a sweep, `at` may be NULL.
+    """
+    if at == NULL:
+        return value
+    if at.stage == FIRST_STAGE:
+        handed_at(at, slot)[0] = value
+    return handed_at(at, slot)[0] if at.stage == SECOND_STAGE else value
 
 
 cdef inline Lanes per_row(const Cursor* at, const Lanes* values) noexcept nogil:
@@ -95,7 +140,7 @@ cdef inline Mask at_label(const Cursor* at) noexcept nogil:
 
 
 cdef inline void clear(Totals* totals) noexcept nogil:
-    totals.sum[0] = totals.sum[1] = totals.sum[2] = totals.sum[3] = splat(0)
+    totals.sum[0] = totals.sum[1] = totals.sum[2] = totals.sum[3] = totals.greatest = splat(0)
     totals.high = splat(-INF)
     totals.low = splat(INF)
 
@@ -112,84 +157,143 @@ cdef inline void add_product(Totals* totals, int which, Lanes a, Lanes b) noexce
     totals.sum[which] = mul_add(a, b, totals.sum[which])
 
 
+cdef inline void add_but_greatest(Totals* totals, Lanes value) noexcept nogil:
+    """Add a value that is not negative to the first sum, or else the greatest so far."""
+    add(totals, 0, minimum(totals.greatest, value))
+    totals.greatest = maximum(value, totals.greatest)
+
+
+cdef inline Lanes hold_back_peak(const Cursor* at, Totals* totals) noexcept nogil:
+    """The input, reordered so that each lane's greatest value comes in the LAST_STEP."""
+    if at.stage == LAST_STEP:
+        return totals.high
+    x, held = read(at, INPUT), totals.high
+    totals.high = maximum(x, held)
+    return minimum(held, x)
+
+
 cdef inline void take_in(Totals* totals, Lanes x) noexcept nogil:
     """Update both extremes, unless x is NaN."""
     totals.high, totals.low = maximum(x, totals.high), minimum(x, totals.low)
 
 
-cdef inline void prefetch_stream(const Cursor* at, int k) noexcept nogil:
+cdef inline void prefetch_stream(const Cursor* at, int k, Index vectors) noexcept nogil:
+    """Ask for the upcoming memory that matches this many vectors, one cache line at a time."""
+    cdef const Stream* stream = &at.tile.stream[k]
     if at.flags & (1 << k):
-        prefetch(
-            at.tile.stream[k].upcoming,
-            at.line * at.tile.stream[k].upcoming_line_step
-            + at.vector * at.tile.stream[k].upcoming_step,
-        )
+        for i in range(
+            1 if at.across else (vectors * sizeof(Lanes) + CACHE_LINE - 1) // CACHE_LINE
+        ):
+            vector = at.vector + i * (CACHE_LINE // sizeof(Lanes))
+            prefetch(
+                stream.upcoming, at.line * stream.upcoming_line_step + vector * stream.upcoming_step
+            )
 
 
-cdef inline void take_step(Cursor* at, Step step, Totals* totals, bint prefetches) noexcept nogil:
-    if prefetches:
-        prefetch_stream(at, INPUT)
-        prefetch_stream(at, SECOND_INPUT)
-        prefetch_stream(at, OUTPUT)
-        prefetch_stream(at, SECOND_OUTPUT)
+cdef inline void take_step(Cursor* at, Step step, Totals* totals) noexcept nogil:
     step(at, totals)
     at.vector += 1
     at.position = at.position + (1 if at.across else WIDTH)
 
 
-cdef inline Totals sweep_block(Cursor* at, Step step, Index end) noexcept nogil:
-    cdef Totals totals
-    clear(&totals)
-    if sizeof(Lanes) < CACHE_LINE and not at.across:  # two vectors share their prefetches
-        while at.vector + 1 < end:
-            take_step(at, step, &totals, prefetches=True)
-            take_step(at, step, &totals, prefetches=False)
-        if at.vector < end:
-            take_step(at, step, &totals, prefetches=True)
-        return totals
-    while at.vector < end:
-        take_step(at, step, &totals, prefetches=True)
-    return totals
+cdef inline Index steps_at_once(const Cursor* at) noexcept nogil:
+    return 1 if at.across else 4 if at.flags & QUICK else 2
 
 
-cdef inline void add_block(
-    Totals* totals, Totals* errors, const Totals* block, int i
-) noexcept nogil:
-    total: Lanes = totals.sum[i] + block.sum[i]
-    errors.sum[i] = errors.sum[i] + ((totals.sum[i] - total) + block.sum[i])
-    totals.sum[i] = total
+cdef inline bint splits_sum(const Cursor* at) noexcept nogil:
+    """Whether a row's even and odd vectors have a sum each, so that a block can be longer."""
+    return at.flags & (FOUR_SUMS | TWO_STAGES | QUICK) == ONE_SUM and not at.across
 
 
-cdef inline void add_error(Totals* totals, const Totals* errors, int i) noexcept nogil:
+cdef inline void take_steps(Cursor* at, Step step, Totals* totals, Index end) noexcept nogil:
+    cdef Index count = steps_at_once(at)
+    other: Lanes = splat(0)
+    while True:
+        if at.stage != FIRST_STAGE:
+            prefetch_stream(at, INPUT, count)
+            prefetch_stream(at, SECOND_INPUT, count)
+            prefetch_stream(at, OUTPUT, count)
+        take_step(at, step, totals)
+        if count > 1:
+            if splits_sum(at):
+                totals.sum[0], other = other, totals.sum[0]
+            take_step(at, step, totals)
+            if splits_sum(at):
+                totals.sum[0], other = other, totals.sum[0]
+        if count > 2:
+            take_step(at, step, totals)
+            take_step(at, step, totals)
+        if at.vector == end:
+            break
+    if splits_sum(at):
+        add(totals, 0, other)
+
+
+cdef inline void sweep_block(Cursor* at, Step step, Totals* totals, Index end) noexcept nogil:
+    cdef Lanes handed[BLOCK * MOST_HANDED]
+    cdef Totals early = totals[0]
+    position: Lanes = at.position
+    at.first = at.vector
+    if at.flags & TWO_STAGES:
+        at.stage, at.handed = FIRST_STAGE, handed
+        take_steps(at, step, &early, end)
+        at.stage, at.vector, at.position = SECOND_STAGE, at.first, position
+    take_steps(at, step, totals, end)
+    if at.flags & TWO_STAGES:
+        at.stage, totals.high, totals.low = WHOLE_STEP, early.high, early.low
+
+
+cdef inline void add_block(Totals* sums, Totals* errors, Totals* block, int i) noexcept nogil:
+    """Move a block's sum into the line's."""
+    total: Lanes = sums.sum[i] + block.sum[i]
+    errors.sum[i] = errors.sum[i] + ((sums.sum[i] - total) + block.sum[i])
+    sums.sum[i], block.sum[i] = total, splat(0)
+
+
+cdef inline Lanes with_error(const Totals* sums, const Totals* errors, int i) noexcept nogil:
     """The error of an infinite sum is meaningless."""
-    totals.sum[i] = add_where(is_finite(errors.sum[i]), totals.sum[i], errors.sum[i])
+    return add_where(is_finite(errors.sum[i]), sums.sum[i], errors.sum[i])
 
 
-cdef inline Totals sweep_line(Cursor* at, Step step, Index vectors) noexcept nogil:
-    cdef Totals totals, errors, block
+cdef inline void sweep_line(Cursor* at, Step step, Totals* totals, Index vectors) noexcept nogil:
+    """Take as many of the line's whole vectors as steps_at_once divides."""
+    cdef Totals sums, errors
     at.vector, at.partial = 0, False
-    if vectors <= BLOCK or not at.flags & FOUR_SUMS:
-        return sweep_block(at, step, vectors)
-    clear(&totals)
+    if at.flags & PEAK_LAST and vectors:
+        totals.high, at.vector = read(at, INPUT), 1
+    cdef Index count = (vectors - at.vector) & -steps_at_once(at), end = at.vector + count
+    cdef Index block = (
+        BLOCK * (1 + splits_sum(at)) if at.flags & (FOUR_SUMS | TWO_STAGES) else count
+    )
+    if count == 0:
+        return
+    clear(&sums)
     clear(&errors)
-    while at.vector < vectors:
-        block = sweep_block(at, step, min(at.vector + BLOCK, vectors))
-        add_block(&totals, &errors, &block, 0)
-        add_block(&totals, &errors, &block, 1)
-        add_block(&totals, &errors, &block, 2)
-        add_block(&totals, &errors, &block, 3)
-        totals.high, totals.low = maximum(block.high, totals.high), minimum(block.low, totals.low)
-    add_error(&totals, &errors, 0)
-    add_error(&totals, &errors, 1)
-    add_error(&totals, &errors, 2)
-    add_error(&totals, &errors, 3)
-    return totals
+    while at.vector < end:
+        sweep_block(at, step, totals, min(at.vector + block, end))
+        if count <= block:
+            return
+        add_block(&sums, &errors, totals, 0)
+        add_block(&sums, &errors, totals, 1)
+        add_block(&sums, &errors, totals, 2)
+        add_block(&sums, &errors, totals, 3)
+    totals.sum[0], totals.sum[1] = with_error(&sums, &errors, 0), with_error(&sums, &errors, 1)
+    totals.sum[2], totals.sum[3] = with_error(&sums, &errors, 2), with_error(&sums, &errors, 3)
+
+
+cdef inline void take_last_step(Cursor* at, Step step, Totals* totals) noexcept nogil:
+    if at.flags & PEAK_LAST:
+        at.stage = LAST_STEP
+        step(at, totals)
+        at.stage = WHOLE_STEP
 
 
 cdef inline void take_partial_step(Cursor* at, Step step, Totals* totals) noexcept nogil:
     cdef Totals last = totals[0]
     at.partial = True
-    take_step(at, step, &last, prefetches=True)
+    prefetch_stream(at, INPUT, 1)
+    prefetch_stream(at, SECOND_INPUT, 1)
+    take_step(at, step, &last)
     inside: Mask = first_lanes(at.count)
     totals.sum[0] = where(inside, last.sum[0], totals.sum[0])
     totals.sum[1] = where(inside, last.sum[1], totals.sum[1])
@@ -197,6 +301,7 @@ cdef inline void take_partial_step(Cursor* at, Step step, Totals* totals) noexce
     totals.sum[3] = where(inside, last.sum[3], totals.sum[3])
     totals.high = where(inside, last.high, totals.high)
     totals.low = where(inside, last.low, totals.low)
+    totals.greatest = where(inside, last.greatest, totals.greatest)
 
 
 cdef inline void align_output(Cursor* at, Step step, Totals* totals) noexcept nogil:
@@ -210,18 +315,17 @@ cdef inline void align_output(Cursor* at, Step step, Totals* totals) noexcept no
 
 
 cdef inline Totals sweep_row(Cursor* at, Step step) noexcept nogil:
-    cdef Totals totals, head
-    clear(&head)
+    cdef Totals totals
+    clear(&totals)
     at.position, at.skew, at.vector = lane_numbers(), 0, 0
     # Sums must not depend on addresses, so only a sweep that has none can do this.
     if only_writes(at) and present(at, OUTPUT) and at.tile.length >= ALIGNED_FROM:
-        align_output(at, step, &head)
-    at.count = (at.tile.length - at.skew) & (WIDTH - 1)
-    totals = sweep_line(at, step, <size_t>(at.tile.length - at.skew) // WIDTH)
-    if at.count:
+        align_output(at, step, &totals)
+    sweep_line(at, step, &totals, <size_t>(at.tile.length - at.skew) // WIDTH)
+    while at.vector * WIDTH < at.tile.length - at.skew:
+        at.count = min(at.tile.length - at.skew - at.vector * WIDTH, WIDTH)
         take_partial_step(at, step, &totals)
-    if only_writes(at):
-        totals.high, totals.low = maximum(head.high, totals.high), minimum(head.low, totals.low)
+    take_last_step(at, step, &totals)
     return totals
 
 
@@ -236,6 +340,7 @@ cdef struct Unfolded:
     Lanes sum[4][WIDTH]
     Lanes high[WIDTH]
     Lanes low[WIDTH]
+    Lanes greatest[WIDTH]
 
 
 cdef inline void set_aside(
@@ -253,12 +358,17 @@ cdef inline void set_aside(
         rows.high[row] = totals.high
     if flags & LOW:
         rows.low[row] = totals.low
+    if flags & GREATEST:
+        rows.greatest[row] = totals.greatest
 
 
-cdef inline Totals fold(const Unfolded* rows, Index count, int flags) noexcept nogil:
+cdef inline Totals fold(Unfolded* rows, Index count, int flags) noexcept nogil:
     cdef Totals totals
     clear(&totals)
-    if flags & ONE_SUM:
+    if flags & GREATEST:
+        totals.greatest = fold_greatest(rows.greatest, count, rows.sum[0])
+        totals.sum[0] = rows.sum[0][0]
+    elif flags & ONE_SUM:
         totals.sum[0] = fold_sums(rows.sum[0], count)
     if flags & ONE_SUM << 1:
         totals.sum[1] = fold_sums(rows.sum[1], count)
@@ -288,17 +398,35 @@ cdef inline bint is_passed_over(const Tile* tile, Index row) noexcept nogil:
     return tile.weights != NULL and (<const real*>tile.weights)[row] == 0
 
 
+cdef inline void copy_tile_fields(Tile* to, const Tile* tile) noexcept nogil:
+    """Field by field, the compiler keeps the used ones in registers and drops the rest."""
+    to.stream[0], to.stream[1], to.stream[2] = tile.stream[0], tile.stream[1], tile.stream[2]
+    to.stream[3], to.stream[4], to.stream[5] = tile.stream[3], tile.stream[4], tile.stream[5]
+    to.stream[6], to.stream[7], to.settings = tile.stream[6], tile.stream[7], tile.settings
+    to.across, to.whole, to.streaming = tile.across, tile.whole, tile.streaming
+    to.rows, to.groups, to.start, to.length = tile.rows, tile.groups, tile.start, tile.length
+    to.weights, to.labels, to.term_rescale = tile.weights, tile.labels, tile.term_rescale
+
+
 cdef inline Totals sweep(
     const Tile* tile, Index group, Step step, const void* row, int flags
 ) noexcept nogil:
     cdef Cursor at
     cdef Totals totals
     cdef Unfolded unfolded
-    at.tile, at.row, at.group, at.flags = tile[0], row, group, flags
-    at.lane = at.count = at.skew = 0
+    copy_tile_fields(&at.tile, tile)
+    at.row, at.group, at.flags = row, group, flags
+    at.lane = at.count = at.skew = at.first = 0
+    at.stage = WHOLE_STEP
+    at.handed = NULL
     if tile.across:
         at.across, at.line, at.position = True, group, splat(0)
-        return sweep_line(&at, step, at.tile.length)
+        if SINGLE or flags & STAGES_ALONG_ONLY:  # such lines are mostly too short for two stages
+            at.flags &= ~TWO_STAGES
+        clear(&totals)
+        sweep_line(&at, step, &totals, at.tile.length)
+        take_last_step(&at, step, &totals)
+        return totals
 
     at.across = False
     for lane in range(rows_in(tile, group)):
@@ -313,13 +441,22 @@ cdef inline Totals sweep(
     return fold(&unfolded, rows_in(tile, group), flags)
 
 
+cdef inline Totals sweep_quickly(
+    const Tile* tile, Index group, Step step, const void* row, int flags
+) noexcept nogil:
+    """`sweep`, for flags that may include QUICK. A streamed output is never that."""
+    if flags & QUICK and tile.streaming:
+        return sweep(tile, group, step, row, flags & ~QUICK)
+    return sweep(tile, group, step, row, flags)
+
+
 cdef inline Totals sweep_light(
     const Tile* tile, Index group, Step step, const void* row, int flags
 ) noexcept nogil:
     """For a quick step: it prefetches only in long rows, where no slower sweep shares its pass."""
     if tile.whole:
-        return sweep(tile, group, step, row, flags & ~PREFETCH_ALL)
-    return sweep(tile, group, step, row, flags)
+        return sweep_quickly(tile, group, step, row, flags & ~PREFETCH_ALL)
+    return sweep_quickly(tile, group, step, row, flags)
 
 
 cdef inline void sweep_groups "sweep_groups"(
@@ -347,4 +484,5 @@ cdef inline void merge_totals(
     cdef const Totals* b = <const Totals*>second
     for i in range(4):
         a.sum[i] = a.sum[i] + b.sum[i]
+    add_but_greatest(a, b.greatest)
     a.high, a.low = maximum(b.high, a.high), minimum(b.low, a.low)

@@ -189,7 +189,9 @@ cdef inline void aim_stream(
     cdef Index row_stride = plan.job.rows.dim[0].stride[k]
     cdef Index class_stride = plan.job.classes.dim[0].stride[k]
     cdef Index next_tile = plan.piece_length * class_stride
-    if k >= OUTPUT and plan.whole:
+    if k == OUTPUT and plan.terms_in_output and not plan.across:
+        next_tile = NEAR_PREFETCH * class_stride
+    elif k >= OUTPUT and plan.whole:
         next_tile = 0
     elif writes and not plan.across and plan.access[k] == DIRECT:  # one sweep: L1 need hold no more
         next_tile = NEAR_PREFETCH * class_stride
@@ -266,9 +268,10 @@ cdef void open_tile(
         tile.stream[k].step = WIDTH
         buffer += plan.buffer_size
     tile.piece_peak = NULL
-    if plan.terms_in_output and tile.length % WIDTH == 0:  # terms are stored in whole vectors
-        tile.piece_peak = <real*>&batch.piece_peaks[piece]
-        tile.stream[TERMS].data = tile.stream[OUTPUT].data
+    if plan.terms_in_output:
+        tile.stream[TERMS] = tile.stream[OUTPUT]
+        if not plan.whole:
+            tile.piece_peak = <real*>&batch.piece_peaks[piece]
     if job.prepares:
         job.kernel.prepare(tile)
 

@@ -9,7 +9,7 @@ cdef enum:
     # its group arrays, and last the summaries of the merge tree.
     WORKSPACE_OFFSET = 640 * 1024
     SPARE_BYTES = 48 * 1024
-    SUMMARY_BYTES = 256 * 1024
+    SUMMARY_BYTES = 288 * 1024
 
 # One pass over all the pieces of a batch.
 cdef struct Pass:
@@ -44,6 +44,7 @@ cdef inline Index wave_elements(const Run* run) noexcept nogil:
 cdef inline Workspace* workspace_in(char* scratch) noexcept nogil:
     cdef Workspace* workspace = <Workspace*>(scratch + WORKSPACE_OFFSET)
     workspace.scratch, workspace.tile.spare = scratch, <char*>(workspace + 1)
+    workspace.tile.summary_step = 1
     return workspace
 
 
@@ -143,7 +144,7 @@ cdef inline void* summarise(
     Batch* batch, TileFunction function, const void* rows, Index summary_size, Merge merge,
     bint writes=False,
 ) noexcept nogil:
-    """Return a summary, of at most 18 Lanes, for each group's whole rows."""
+    """Return a summary, of at most 20 Lanes, for each group's whole rows."""
     cdef Pass current = Pass(batch, function, merge, rows, summary_size, writes)
     cdef void* summaries = group_array(batch, summary_size)
     run_pass(&current, <char*>summaries)
@@ -197,6 +198,10 @@ cdef void traverse_rows(Run* run) noexcept nogil:
     cdef double total
     make_plan(&plan, job)
     run.streaming = plan.streaming
+    if plan.whole and plan.batches == 1:  # a small call has no time for the sums below
+        share_work(run, run_task, &wave, 1, 0)
+        job.total[0], job.total[1] = sole_totals[0], sole_totals[1]
+        return
     tasks = ceil_div(plan.batches, plan.batches_per_task)
     # Each row also costs about as much as ten more classes would.
     task_elements = plan.batches_per_task * plan.runs * plan.run_rows * (job.classes.size + 10)

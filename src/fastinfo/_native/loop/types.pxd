@@ -74,6 +74,7 @@ cdef struct Tile:
     const Lanes* labels  # by row, counted from `start`, or NULL; `length` if not in this tile
     real* piece_peak  # where to note this piece's peak while its terms wait in the output, or NULL
     real term_rescale  # from those terms to the whole row's
+    Index summary_step  # 1, or 2 for a tile function that fills in every other summary
     char* spare  # room for 48 Lanes a group, for what would crowd the stack
 
 # Reads a tile and `rows`, the kernel's values for each group, and may write a summary per group.
@@ -132,7 +133,7 @@ cdef struct Batch:
 
 
 cdef inline Index ceil_div(Index a, Index b) noexcept nogil:
-    return (a + b - 1) // b
+    return a > 0 if a <= b else (a + b - 1) // b  # small calls would notice the division
 
 
 cdef inline Index round_up(Index count) noexcept nogil:

@@ -3,11 +3,13 @@
 from libc.math cimport fma
 
 from fastinfo._native.job.job cimport Options
+from fastinfo._native.loop.sweep cimport SECOND_STAGE, Cursor, hand_over, handed_at
 from fastinfo._native.loop.types cimport Settings
 from fastinfo._native.simd.lanes cimport *
 
 
 cdef extern from "maths/coefficients.h":
+    const word* EXP_TABLE
     const real* EXP_TAIL
     const real* ATANH_TAIL
     const real* EXP_EXCESS
@@ -18,10 +20,17 @@ cdef extern from *:
     constexpr double LOG_TAU = 1.8378770664093453;
     constexpr lanes::word EXPONENT_UNIT = lanes::word(1) << lanes::MANTISSA_BITS;
     constexpr lanes::real ROUNDER = 1.5 * EXPONENT_UNIT;
+    constexpr lanes::real EXP_ROUNDER = ROUNDER / (1 << lanes::TABLE_BITS) + lanes::EXPONENT_BIAS;
     """
     const double LN2, LN2_ERROR, LOG_TAU
     const word EXPONENT_UNIT  # the lowest bit of a float's exponent
     const real ROUNDER  # adding it rounds to an integer, and leaves that in the lowest bits
+    # Adding this rounds to a step of exp's table, and leaves a biased exponent in the lowest bits.
+    const real EXP_ROUNDER
+
+cdef extern from *:
+    # The flag for a sweep whose step gives its cursor to shifted_exp: TWO_STAGES, where that pays.
+    const int EXP_STAGES "(lanes::TABLE_IN_MEMORY << 6 | 1 << 17)"
 
 
 cdef inline Settings settings_for(const Options* options) noexcept nogil:
@@ -82,12 +91,15 @@ cdef struct Exponential:
 
 
 cdef inline Exponential shifted_exp(
-    Lanes x, Lanes rounder, const Settings* settings, Reduction reduction
+    const Cursor* at, Lanes x, Lanes rounder, const Settings* settings, Reduction reduction
 ) noexcept nogil:
-    """2^k exp(x / temperature), where rounder = ROUNDER + EXPONENT_BIAS + k; NaN for NaN.
+    """2^k exp(x / temperature), where rounder = EXP_ROUNDER + k for a whole k; NaN for NaN.
 
-    The shift acts on the exponent alone, so it rounds nothing. The result must not overflow, and
-    x must be at least exp_floor, where the result is exactly 0.
+    With x / temperature = n log 2 + r, and n a multiple of 2^-TABLE_BITS, a table gives 2^(n + k)
+    and a polynomial e^r. The shift acts on the exponent alone, so it rounds nothing. The result
+    must not overflow, and x must be at least exp_floor, where the result is exactly 0.
+
+    Unless `at` is NULL, this hands over slots 0 and 1.
     """
     rounded: Lanes = mul_add(x, splat(settings.rate), rounder)
     minus_n: Lanes = rounder - rounded
@@ -96,13 +108,27 @@ cdef inline Exponential shifted_exp(
         r = mul_add(minus_n, splat(settings.tempered_error), r) * settings.inverse_temperature
     elif reduction == NATURAL or not (SINGLE and FUSED):
         r = mul_add(minus_n, splat(settings.period_error), r)
-    mantissa: Lanes = mul_add(polynomial(r, EXP_TAIL), r, splat(1))
-    return Exponential(mantissa, from_bits(bits_of(rounded) << MANTISSA_BITS))
+    rounded, r = hand_over(at, 0, rounded), hand_over(at, 1, r)
+    if at != NULL and at.stage == SECOND_STAGE:
+        entry: Bits = look_up_stored(EXP_TABLE, handed_at(at, 0))
+    else:
+        entry = look_up(EXP_TABLE, rounded)
+    exponent: Bits = bits_of(rounded) << (MANTISSA_BITS - TABLE_BITS)
+    return Exponential(
+        mantissa=mul_add(polynomial(r, EXP_TAIL), r, splat(1)),
+        power=from_bits(exponent + entry),
+    )
 
 
 cdef inline Lanes exp_floor(Lanes rounder, const Settings* settings) noexcept nogil:
-    """The x whose power of two has an exponent field of 0."""
-    return (splat(ROUNDER) - rounder) * (settings.period + settings.period_error)
+    """The x at which shifted_exp has fallen to 0.
+
+    Without a table, its power of two has an exponent field of 0. With one, such powers would be
+    subnormal, which is slow on Intel; so it is just below the least normal number, and is flushed.
+    """
+    cdef real exponent = 1 - 0.25 / (1 << TABLE_BITS) if TABLE_BITS else 0
+    octaves: Lanes = (splat(EXP_ROUNDER - EXPONENT_BIAS) - rounder) + exponent
+    return octaves * (settings.period + settings.period_error)
 
 
 cdef inline Lanes value_of(Exponential factors) noexcept nogil:
@@ -113,14 +139,13 @@ cdef inline Lanes floored_exp(
     Lanes x, Lanes rounder, const Settings* settings, Reduction reduction
 ) noexcept nogil:
     """shifted_exp for any x that does not overflow."""
-    return value_of(
-        shifted_exp(maximum(exp_floor(rounder, settings), x), rounder, settings, reduction)
-    )
+    x = maximum(exp_floor(rounder, settings), x)
+    return value_of(shifted_exp(NULL, x, rounder, settings, reduction))
 
 
 cdef inline Lanes exp_of_non_positive(Lanes x, const Settings* settings) noexcept nogil:
     """exp x for x <= 0; exactly 0 below the normal range, and NaN for NaN. Worst error: 3 ULP."""
-    return floored_exp(x, splat(ROUNDER + EXPONENT_BIAS), settings, NATURAL)
+    return floored_exp(x, splat(EXP_ROUNDER), settings, NATURAL)
 
 
 cdef inline Lanes exp(Lanes x, const Settings* settings) noexcept nogil:
@@ -128,7 +153,7 @@ cdef inline Lanes exp(Lanes x, const Settings* settings) noexcept nogil:
     # The largest results are found at half their size, as their own power of two would overflow.
     halved: Lanes = only(x > 1, splat(1))
     x = minimum(splat((EXPONENT_BIAS + 1.25) * LN2), x)
-    result: Lanes = floored_exp(x, splat(ROUNDER + EXPONENT_BIAS) - halved, settings, NATURAL)
+    result: Lanes = floored_exp(x, splat(EXP_ROUNDER) - halved, settings, NATURAL)
     return result * (halved + 1)
 
 
@@ -153,11 +178,21 @@ cdef inline Lanes twice_atanh(Lanes s) noexcept nogil:
     return s * mul_add(polynomial(square, ATANH_TAIL), square, splat(2))
 
 
-cdef inline Lanes log_ratio(Lanes a, Lanes b) noexcept nogil:
-    """log(a / b) for normal a and b below LARGEST / 4. Finite, but meaningless, for b = 0."""
+cdef inline Lanes staged_logarithm(const Cursor* at, Lanes octaves, Lanes s) noexcept nogil:
+    """add_octaves of twice_atanh. Like the other staged functions, it hands over slots 0 and 1."""
+    octaves, s = hand_over(at, 0, octaves), hand_over(at, 1, s)
+    return mul_add(octaves, splat(LN2 / EXPONENT_UNIT), twice_atanh(s))
+
+
+cdef inline Lanes staged_log_ratio(const Cursor* at, Lanes a, Lanes b) noexcept nogil:
     k: Bits = octaves_between(a, b)
     near: Lanes = from_bits(bits_of(b) + k)
-    return add_octaves(k, twice_atanh((a - near) / (a + near)))
+    return staged_logarithm(at, signed_value(k), (a - near) / (a + near))
+
+
+cdef inline Lanes log_ratio(Lanes a, Lanes b) noexcept nogil:
+    """log(a / b) for normal a and b below LARGEST / 4. Finite, but meaningless, for b = 0."""
+    return staged_log_ratio(NULL, a, b)
 
 
 cdef inline Lanes log1p(Lanes x) noexcept nogil:
@@ -171,22 +206,27 @@ cdef inline Lanes log1p(Lanes x) noexcept nogil:
     return add_octaves(k, mul_add(tail, twice_s * 0.5, twice_s))
 
 
-cdef inline Lanes log(Lanes x) noexcept nogil:
-    """log x for all x >= 0, subnormals and inf included, and NaN for NaN. Worst error: 3 ULP."""
+cdef inline Lanes staged_log(const Cursor* at, Lanes x) noexcept nogil:
     subnormal: Mask = x < SMALLEST_NORMAL
     normal: Lanes = where(subnormal, x * <real>EXPONENT_UNIT, x)
     k: Bits = octaves_above_one(normal)
     mantissa: Lanes = from_bits(bits_of(normal) - k)
-    result: Lanes = add_octaves(k, twice_atanh((mantissa - 1) / (mantissa + 1)))
-    result = add_where(subnormal, result, splat(-MANTISSA_BITS * LN2))
-    return where(x < INF, where(x == 0, splat(-INF), result), x)
+    octaves: Lanes = add_where(
+        subnormal, signed_value(k), splat(-MANTISSA_BITS * <real>EXPONENT_UNIT)
+    )
+    octaves = where(x < INF, where(x == 0, splat(-INF), octaves), x)
+    return staged_logarithm(at, octaves, (mantissa - 1) / (mantissa + 1))
 
 
-cdef inline Lanes sigmoid(Lanes x, const Settings* settings) noexcept nogil:
-    """1 / (1 + exp(-x)). At the clamps, exp's power of two is exactly 0 and inf."""
-    clamped: Lanes = minimum(splat(EXPONENT_BIAS * LN2), x)
-    clamped = maximum(splat(-(EXPONENT_BIAS + 1) * LN2), clamped)
-    against: Exponential = shifted_exp(-clamped, splat(ROUNDER + EXPONENT_BIAS), settings, NATURAL)
+cdef inline Lanes log(Lanes x) noexcept nogil:
+    """log x for all x >= 0, subnormals and inf included, and NaN for NaN. Worst error: 3 ULP."""
+    return staged_log(NULL, x)
+
+
+cdef inline Lanes sigmoid(const Cursor* at, Lanes x) noexcept nogil:
+    """1 / (1 + exp(-x)). At the clamps, exp is negligible and inf. This hands over 0 and 1."""
+    clamped: Lanes = minimum(splat((EXPONENT_BIAS + 1) * LN2), maximum(splat(-64), -x))
+    against: Exponential = shifted_exp(at, clamped, splat(EXP_ROUNDER), &at.tile.settings, NATURAL)
     return splat(1) / mul_add(against.mantissa, against.power, splat(1))
 
 
@@ -199,9 +239,9 @@ cdef struct Logistic:
     Lanes p, complement  # sigmoid(x) and sigmoid(-x)
 
 
-cdef inline Logistic logistic(Lanes x, const Settings* settings) noexcept nogil:
-    """Both classes' probabilities, each to full relative accuracy."""
-    decay: Lanes = exp_of_non_positive(-magnitude(x), settings)
+cdef inline Logistic logistic(const Cursor* at, Lanes x) noexcept nogil:
+    """Both classes' probabilities, each to full relative accuracy. Slot 0 is handed over."""
+    decay: Lanes = hand_over(at, 0, exp_of_non_positive(-magnitude(x), &at.tile.settings))
     larger: Lanes = splat(1) / (decay + 1)
     smaller: Lanes = decay * larger
     return Logistic(decay, where(x < 0, smaller, larger), where(x < 0, larger, smaller))

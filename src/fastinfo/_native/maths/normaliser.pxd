@@ -7,8 +7,8 @@ from fastinfo._native.job.job cimport *
 from fastinfo._native.loop.sweep cimport *
 from fastinfo._native.loop.types cimport *
 from fastinfo._native.maths.elementary cimport (
-    Exponential, RELATIVE, ROUNDER, TEMPERED, exp_floor, floored_exp, log1p, or_nan, power_of_two,
-    shifted_exp, subtraction_error, value_of,
+    EXP_ROUNDER, Exponential, RELATIVE, ROUNDER, TEMPERED, exp_floor, floored_exp, log1p, or_nan,
+    power_of_two, shifted_exp, subtraction_error, value_of,
 )
 from fastinfo._native.simd.lanes cimport *
 
@@ -16,8 +16,7 @@ from fastinfo._native.simd.lanes cimport *
 cdef enum:
     # The sums:
     REST = 0
-    LOSERS = 1  # how many classes are below the peak
-    MOMENT = 2
+    MOMENT = 1
 
     HEADROOM = 8  # the winner's term is near 2^8, so that terms 2^-126 times as large survive
     LARGE_PEAK = 3000  # in octaves: over twice the exponent's range, and short of 4096
@@ -29,22 +28,27 @@ cdef enum:
     # T is 1 and no peak is large, which saves three operations a term.
     SMALL_UNTEMPERED = OWN_FLAG << 3
     TERMS_STORED = OWN_FLAG << 4
+    WITH_DRIFT = OWN_FLAG << 7  # `moment` weights the second input less x, instead of peak - x
+    PLAIN_TOTAL = OWN_FLAG << 8  # the winner's term stays in the sum
     TERMS_IN_OUTPUT = OWN_FLAG << 5  # OUTPUT holds the terms, shifted for this piece's peak
 
 cdef struct Normaliser:
     Lanes peak
     Lanes rest  # the sum of exp((x - peak) / T) over all classes but one winner; NaN if an x is
     Lanes top  # the winner's `term`, in whose units the others are
+    Lanes rescale  # a power of two, from the terms that were stored to those units
     Lanes moment  # the sum of exp((x - peak) / T) (peak - x) / T
     Lanes picked  # x at the label
     Lanes argmax_start, argmax_offset  # each is exact in a float; their sum need not be
 
 # How a row's terms are kept from overflowing.
 cdef struct Shift:
-    Lanes peak, base, rounder, floor
+    Lanes peak, base, rounder, floor, rescale
 
 
-cdef inline Shift shift_for(Lanes peak, const Settings* settings) noexcept nogil:
+cdef inline Shift shift_with_headroom(
+    Lanes peak, const Settings* settings, int headroom
+) noexcept nogil:
     """Subtracting a small peak would round, so the exponent is shifted instead.
 
     A large peak is within a factor 2 of every x that matters, and then subtracting it is exact.
@@ -52,8 +56,12 @@ cdef inline Shift shift_for(Lanes peak, const Settings* settings) noexcept nogil
     octaves: Lanes = peak * settings.rate
     small: Mask = magnitude(octaves) < LARGE_PEAK
     base: Lanes = only(~small, maximum(minimum(peak, splat(LARGEST)), splat(-LARGEST)))
-    rounder: Lanes = splat(ROUNDER + EXPONENT_BIAS + HEADROOM) - only(small, octaves)
-    return Shift(peak, base, rounder, exp_floor(rounder, settings))
+    rounder: Lanes = splat(EXP_ROUNDER + headroom) - only(small, (octaves + ROUNDER) - ROUNDER)
+    return Shift(peak, base, rounder, floor=exp_floor(rounder, settings), rescale=splat(1))
+
+
+cdef inline Shift shift_for(Lanes peak, const Settings* settings) noexcept nogil:
+    return shift_with_headroom(peak, settings, HEADROOM)
 
 
 cdef inline Lanes offset(const Cursor* at, Lanes x, const Shift* shift) noexcept nogil:
@@ -66,7 +74,7 @@ cdef inline Lanes floored(const Cursor* at, Lanes x, const Shift* shift) noexcep
 
 cdef inline Exponential term_factors(const Cursor* at, Lanes x, const Shift* shift) noexcept nogil:
     return shifted_exp(
-        floored(at, x, shift), per_row(at, &shift.rounder), &at.tile.settings,
+        at, floored(at, x, shift), per_row(at, &shift.rounder), &at.tile.settings,
         RELATIVE if at.flags & SMALL_UNTEMPERED else TEMPERED,
     )
 
@@ -78,7 +86,7 @@ cdef inline Lanes term(const Cursor* at, Lanes x, const Shift* shift) noexcept n
 
 cdef inline Lanes top_term(const Shift* shift, const Settings* settings, int flags) noexcept nogil:
     if flags & SMALL_UNTEMPERED:
-        return value_of(shifted_exp(shift.peak, shift.rounder, settings, RELATIVE))
+        return value_of(shifted_exp(NULL, shift.peak, shift.rounder, settings, RELATIVE))
     return floored_exp(shift.peak - shift.base, shift.rounder, settings, TEMPERED)
 
 
@@ -86,7 +94,9 @@ cdef inline void prepare_terms(
     const Batch* batch, const Normaliser* row, Shift* shift
 ) noexcept nogil:
     """Set the shift that term_again needs."""
-    if not batch.whole:
+    if batch.whole:
+        shift.rescale = row.rescale
+    else:
         shift[0] = shift_for(row.peak, &batch.settings)
 
 
@@ -97,8 +107,17 @@ cdef inline Lanes term_again(
     if at.flags & TERMS_IN_OUTPUT:
         return read(at, OUTPUT) * at.tile.term_rescale
     if at.flags & TERMS_STORED or not at.flags & SMALL_UNTEMPERED and at.tile.whole:
-        return read(at, buffer)
+        return read(at, buffer) * per_row(at, &shift.rescale)
     return term(at, read(at, k), shift)
+
+
+cdef inline Lanes probability_again(
+    const Cursor* at, int k, int buffer, const Shift* shift, const Lanes* inverse_total
+) noexcept nogil:
+    """term_again times a factor that is near the inverse of the total, in one multiplication."""
+    if at.flags & TERMS_STORED:
+        return read(at, buffer) * (per_row(at, &shift.rescale) * per_row(at, inverse_total))
+    return term_again(at, k, buffer, shift) * per_row(at, inverse_total)
 
 
 cdef inline Totals sweep_again(
@@ -106,10 +125,10 @@ cdef inline Totals sweep_again(
 ) noexcept nogil:
     """Sweep with a step that calls term_again. `large` marks the rows whose shift has a base."""
     if tile.whole:
-        return sweep(tile, group, step, row, flags & ~PREFETCH_ALL | TERMS_STORED)
+        return sweep_quickly(tile, group, step, row, flags & ~PREFETCH_ALL | TERMS_STORED)
     if tile.settings.untempered and not lane_flags(large & live_rows(tile, group)):
-        return sweep(tile, group, step, row, flags | SMALL_UNTEMPERED)
-    return sweep(tile, group, step, row, flags)
+        return sweep(tile, group, step, row, flags & ~QUICK | SMALL_UNTEMPERED)
+    return sweep(tile, group, step, row, flags & ~QUICK)
 
 
 cdef inline void write_from_terms(
@@ -123,13 +142,17 @@ cdef inline void write_from_terms(
     cdef Shift own
     if tile.piece_peak != NULL:
         own = shift_for(splat(tile.piece_peak[0]), &tile.settings)
-        if first_lane(own.base) == 0 and first_lane(shift.base) == 0:
-            piece = tile[0]
-            octaves: Lanes = maximum(shift.rounder - own.rounder, splat(-EXPONENT_BIAS))
+        octaves: Lanes = shift.rounder - own.rounder
+        if lane_flags((own.base == 0) & (shift.base == 0) & (octaves > -EXPONENT_BIAS)) & 1:
+            copy_tile_fields(&piece, tile)
             piece.across, piece.term_rescale = False, first_lane(power_of_two(octaves))
-            sweep(&piece, group, step, row, flags & ~PREFETCH_INPUT | TERMS_IN_OUTPUT)
+            sweep_quickly(&piece, group, step, row, flags & ~PREFETCH_INPUT | TERMS_IN_OUTPUT)
             return
     sweep_again(tile, group, step, row, flags, shift.base != 0)
+
+
+cdef inline Mask is_distribution(const Normaliser* row) noexcept nogil:
+    return is_finite(row.peak) & (row.rest == row.rest)
 
 
 cdef inline Lanes log_total(const Normaliser* row) noexcept nogil:
@@ -145,20 +168,9 @@ cdef inline Lanes entropy_of(const Normaliser* row) noexcept nogil:
     return log_total(row) + row.moment / (row.rest + 1)
 
 
-cdef inline void count_loser(Totals* totals, Mask loses) noexcept nogil:
-    add_if(totals, LOSERS, loses, splat(1))
-
-
-cdef inline void add_loser(Totals* totals, Mask loses, Lanes value) noexcept nogil:
-    add_if(totals, REST, loses, value)
-    count_loser(totals, loses)
-
-
-cdef inline Lanes rest_from(const Tile* tile, const Totals* totals, Lanes top) noexcept nogil:
-    """The losers' sum in units of `top`, plus 1 for each further class that ties with the peak."""
-    ties: Lanes = maximum(splat(tile.length - 1) - totals.sum[LOSERS], splat(0))
-    top = maximum(top, splat(SMALLEST_NORMAL))  # it is 0 or NaN if the peak is infinite
-    return totals.sum[REST] / top + ties
+cdef inline Lanes in_units_of(Lanes top, Lanes total) noexcept nogil:
+    """A row without a finite logit has a top of 0, and a total of 0 too."""
+    return total / maximum(splat(SMALLEST_NORMAL), top)
 
 
 cdef inline void merge_scaled(
@@ -184,7 +196,7 @@ cdef inline Lanes odds(Lanes low, Lanes high, const Settings* settings) noexcept
     """exp((low - high) / T). The gap's rounding error would be a relative error of the result."""
     gap: Lanes = high - low
     error: Lanes = only(gap * settings.rate < 2 * EXPONENT_BIAS, subtraction_error(high, low, gap))
-    factor: Lanes = floored_exp(-gap, splat(ROUNDER + EXPONENT_BIAS), settings, TEMPERED)
+    factor: Lanes = floored_exp(-gap, splat(EXP_ROUNDER), settings, TEMPERED)
     return mul_add(factor, error * -settings.inverse_temperature, factor)
 
 

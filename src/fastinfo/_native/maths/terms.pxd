@@ -9,7 +9,7 @@ from libc.math cimport log1p as scalar_log1p
 
 from fastinfo._native.loop.sweep cimport Totals, add
 from fastinfo._native.loop.types cimport Settings
-from fastinfo._native.maths.elementary cimport ATANH_TAIL, LN2, add_octaves, octaves_between
+from fastinfo._native.maths.elementary cimport ATANH_TAIL, EXPONENT_UNIT, LN2, octaves_between
 from fastinfo._native.simd.lanes cimport *
 
 
@@ -49,12 +49,19 @@ cdef inline Ratio reduce_ratio(Lanes a, Lanes b, Lanes difference) noexcept nogi
     return Ratio(k, gap / (a + near), near, gap)
 
 
+cdef inline Lanes reduced_term(
+    Lanes a, Lanes b, Lanes near, Lanes gap, Lanes s, Lanes octaves
+) noexcept nogil:
+    """a log(a / b) - a + b from its Ratio, with 2 a s = gap + s gap to cancel the first order."""
+    square: Lanes = s * s
+    tail: Lanes = polynomial(square, ATANH_TAIL) * (square * s)
+    return mul_add(a, mul_add(octaves, splat(LN2 / EXPONENT_UNIT), tail), mul_add(gap, s, b - near))
+
+
 cdef inline Lanes divergence_term(Lanes a, Lanes b, Lanes difference) noexcept nogil:
-    """a log(a / b) - a + b. The first-order terms are cancelled by hand: 2 a s = gap + s gap."""
+    """a log(a / b) - a + b, for normal a and b."""
     ratio: Ratio = reduce_ratio(a, b, difference)
-    square: Lanes = ratio.s * ratio.s
-    higher_order: Lanes = add_octaves(ratio.k, polynomial(square, ATANH_TAIL) * (square * ratio.s))
-    return mul_add(a, higher_order, mul_add(ratio.gap, ratio.s, b - ratio.near))
+    return reduced_term(a, b, ratio.near, ratio.gap, ratio.s, signed_value(ratio.k))
 
 
 cdef inline Lanes without_excess(Lanes divergence, Lanes excess) noexcept nogil:

@@ -49,6 +49,33 @@ LANES_FOLD(fold_sums, plus)
 LANES_FOLD(fold_maxima, maximum)
 LANES_FOLD(fold_minima, minimum)
 
+// The same walk for two folds at once: all but the greatest go to the sum. No NaN is lost.
+template <int SPAN>
+LANES_INLINE Lanes fold_greatest_span(const Lanes* vectors, Index count, const Lanes* sums,
+                                      Lanes& sum) {
+    if constexpr (SPAN == 1) {
+        sum = sums[0];
+        return vectors[0];
+    } else {
+        constexpr int BLOCK = SPAN <= QUAD ? QUAD : WIDTH, STEP = SPAN <= QUAD ? 1 : QUAD;
+        constexpr int HALF = SPAN / 2;
+        Lanes a = fold_greatest_span<HALF>(vectors, count, sums, sum), b = a, later = sum;
+        if (count > HALF) b = fold_greatest_span<HALF>(vectors + HALF, count - HALF, sums + HALF, later);
+        Lanes even = shuffle<Alternate<BLOCK, STEP, 0>>(a, b, EachLane());
+        Lanes odd = shuffle<Alternate<BLOCK, STEP, 1>>(a, b, EachLane());
+        sum = shuffle<Alternate<BLOCK, STEP, 0>>(sum, later, EachLane()) +
+              shuffle<Alternate<BLOCK, STEP, 1>>(sum, later, EachLane()) + minimum(even, odd);
+        return maximum(odd, even);
+    }
+}
+
+// Folds `sums` too, into sums[0].
+static __attribute__((noinline)) Lanes fold_greatest(const Lanes* vectors, Index count, Lanes* sums) {
+    Lanes sum, greatest = fold_greatest_span<WIDTH>(vectors, count, sums, sum);
+    sums[0] = sum;
+    return greatest;
+}
+
 // ---- Transposes between WIDTH lines of QUAD values and QUAD vectors.
 
 template <int HALF> struct Interleave {
@@ -120,4 +147,25 @@ LANES_INLINE void columns_to_lines(real* lines, Index step, const real* columns,
     for (int j = 0; j < QUAD; j++) v[j] = load(columns + (j < count ? j : 0) * pitch);
     transpose_quads(v);
     store_lines(lines, step, v, EachLane());
+}
+
+// ---- The same two for lines of two values that have no gaps between them.
+
+template <int PARITY> struct EveryOther {
+    static constexpr int source(int i) { return 2 * i + PARITY; }
+};
+template <int HALF> struct Zip {
+    static constexpr int source(int i) { return i % 2 * WIDTH + HALF * WIDTH / 2 + i / 2; }
+};
+
+LANES_INLINE void pairs_to_columns(real* columns, Index pitch, const real* pairs) {
+    Lanes a = load(pairs), b = load(pairs + WIDTH);
+    store(columns, shuffle<EveryOther<0>>(a, b, EachLane()));
+    store(columns + pitch, shuffle<EveryOther<1>>(a, b, EachLane()));
+}
+
+LANES_INLINE void columns_to_pairs(real* pairs, const real* columns, Index pitch) {
+    Lanes a = load(columns), b = load(columns + pitch);
+    store(pairs, shuffle<Zip<0>>(a, b, EachLane()));
+    store(pairs + WIDTH, shuffle<Zip<1>>(a, b, EachLane()));
 }

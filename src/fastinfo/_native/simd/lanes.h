@@ -73,6 +73,7 @@ constexpr real NOT_A_NUMBER = std::numeric_limits<real>::quiet_NaN();
 constexpr word SIGN_BIT = word(1) << (8 * sizeof(word) - 1);
 
 typedef real Reals __attribute__((vector_size(LANES_BYTES)));
+typedef Reals UnalignedReals __attribute__((aligned(sizeof(real)), may_alias));
 typedef word Words __attribute__((vector_size(LANES_BYTES)));
 
 template <class To, class From> LANES_INLINE To reinterpret(const From& from) {
@@ -170,7 +171,9 @@ LANES_INLINE unsigned lane_flags(Mask m) {
 #endif
 }
 LANES_INLINE Mask first_lanes(Index count) {
-    return {Words(lane_numbers().v < splat(real(count)).v)};
+    // A window that slides over set words and then clear ones.
+    alignas(64) static constexpr signed_word WORDS[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+    return {Words(*reinterpret_cast<const UnalignedReals*>(WORDS + (8 - count)))};
 }
 #endif
 LANES_COMPARISON(<, _CMP_LT_OQ)
@@ -221,15 +224,6 @@ LANES_INLINE Lanes exact_mul_add(Lanes a, Lanes b, Lanes c) {
 }
 #endif
 
-// a * b + c where the mask is set, and c elsewhere. b must be finite.
-LANES_INLINE Lanes mul_add_where(Mask m, Lanes a, Lanes b, Lanes c) {
-#if defined(LANES_AVX512)
-    return X86(mask3_fmadd)(a.v, b.v, c.v, m.v);
-#else
-    return mul_add(only(m, a), b, c);
-#endif
-}
-
 // The value of each word as a signed integer. Only the sign and exponent bits may be set.
 LANES_INLINE Lanes signed_value(Bits a) {
 #if defined(LANES_AVX512)
@@ -239,7 +233,7 @@ LANES_INLINE Lanes signed_value(Bits a) {
     if (SINGLE) return __builtin_convertvector(Signed(a.v), Reals);
     // Move the bits into the mantissa of a float whose last place has their weight.
     const real anchor = real(word(1) << MANTISSA_BITS) * real(word(1) << MANTISSA_BITS);
-    return from_bits(((a ^ SIGN_BIT) >> MANTISSA_BITS) | bits_of(anchor)) -
+    return from_bits((a >> MANTISSA_BITS) ^ (bits_of(anchor) | SIGN_BIT >> MANTISSA_BITS)) -
            (anchor + real(SIGN_BIT));
 #endif
 }
@@ -254,14 +248,13 @@ LANES_INLINE Lanes polynomial(Lanes x, const real (&coefficients)[N]) {
 // ---- Memory. Nothing needs more than the alignment of `real`.
 
 LANES_INLINE Lanes load(const real* from) {
-    Reals values;
-    std::memcpy(&values, from, sizeof values);
+    Reals values = *reinterpret_cast<const UnalignedReals*>(from);
 #if defined(LANES_AVX512) || defined(LANES_AVX2)
     __asm__("" : "+v"(values));  // or GCC loads again for each use, which is slow if unaligned
 #endif
     return values;
 }
-LANES_INLINE void store(real* to, Lanes a) { std::memcpy(to, &a.v, sizeof a.v); }
+LANES_INLINE void store(real* to, Lanes a) { *reinterpret_cast<UnalignedReals*>(to) = a.v; }
 
 // Write a whole aligned vector without first reading its cache line. Call finish_streaming before
 // another thread reads it.
@@ -273,7 +266,7 @@ LANES_INLINE void store_streaming(real* to, Lanes a) { store(to, a); }
 LANES_INLINE void finish_streaming() {}
 #endif
 
-// The first `count` lanes only; memory past them is not touched, and loads as zero.
+// The first `count` lanes only. Memory past them is not touched, and loads as zero.
 LANES_INLINE Lanes load_first(const real* from, Index count) {
 #if defined(LANES_AVX512)
     return X86(maskz_loadu)(first_lanes(count).v, from);
@@ -289,7 +282,20 @@ LANES_INLINE void store_first(real* to, Lanes a, Index count) {
 #if defined(LANES_AVX512)
     X86(mask_storeu)(to, first_lanes(count).v, a.v);
 #elif defined(LANES_AVX2)
-    X86(maskstore)(to, __m256i(first_lanes(count).v), a.v);
+    if (count == WIDTH) return store(to, a);
+    // A masked store takes AMD several times as long as these three.
+    char* bytes = reinterpret_cast<char*>(to);
+    Index size = count * sizeof(real);
+    __m128 part = _mm256_castps256_ps128(__m256(a.v));
+    if (size & 16) {
+        _mm_storeu_ps(reinterpret_cast<float*>(bytes), part);
+        part = _mm256_extractf128_ps(__m256(a.v), 1), bytes += 16;
+    }
+    if (size & 8) {
+        std::memcpy(bytes, &part, 8);
+        part = _mm_movehl_ps(part, part), bytes += 8;
+    }
+    if (SINGLE && size & 4) std::memcpy(bytes, &part, 4);
 #else
     for (int i = 0; i < WIDTH; i++)
         if (i < count) to[i] = a.v[i];
@@ -302,6 +308,7 @@ LANES_INLINE void prefetch(const void* base, Index offset) {
 }
 
 #include "lane_shuffles.h"
+#include "lane_tables.h"
 #include "lane_halves.h"
 
 }  // namespace lanes

@@ -10,8 +10,8 @@ cdef extern from "simd/lanes.h" namespace "lanes" nogil:
     enum:
         WIDTH
         QUAD
-    const int MANTISSA_BITS, EXPONENT_BIAS
-    const bint SINGLE, FUSED
+    const int MANTISSA_BITS, EXPONENT_BIAS, TABLE_BITS
+    const bint SINGLE, FUSED, TABLE_IN_MEMORY
     const real LARGEST, SMALLEST_NORMAL, EPSILON, INF, NOT_A_NUMBER
 
     cppclass Mask:
@@ -70,8 +70,9 @@ cdef extern from "simd/lanes.h" namespace "lanes" nogil:
     Lanes minimum(Lanes a, Lanes b)
     Lanes mul_add(Lanes a, Lanes b, Lanes c)
     Lanes exact_mul_add(Lanes a, Lanes b, Lanes c)
-    Lanes mul_add_where(Mask m, Lanes a, Lanes b, Lanes c)
     Lanes polynomial(Lanes x, const real* coefficients)
+    Bits look_up(const word* table, Lanes index)
+    Bits look_up_stored(const word* table, const Lanes* index)
 
     Lanes load(const real* source)
     Lanes load_first(const real* source, Py_ssize_t count)
@@ -84,9 +85,12 @@ cdef extern from "simd/lanes.h" namespace "lanes" nogil:
     Lanes fold_sums(const Lanes* vectors, Py_ssize_t count)
     Lanes fold_maxima(const Lanes* vectors, Py_ssize_t count)
     Lanes fold_minima(const Lanes* vectors, Py_ssize_t count)
+    Lanes fold_greatest(const Lanes* vectors, Py_ssize_t count, Lanes* sums)
     void lines_to_columns(
         real* columns, Py_ssize_t pitch, const real* lines, Py_ssize_t step, Py_ssize_t count
     )
+    void pairs_to_columns(real* columns, Py_ssize_t pitch, const real* pairs)
+    void columns_to_pairs(real* pairs, const real* columns, Py_ssize_t pitch)
     void columns_to_lines(
         real* lines, Py_ssize_t step, const real* columns, Py_ssize_t pitch, Py_ssize_t count
     )

@@ -1,12 +1,13 @@
 # Functions of one element, and sums that check their terms.
 
 from fastinfo._native.maths.elementary cimport (
-    EXPONENT_UNIT, NATURAL, ROUNDER, exp, floored_exp, log, log1p, log_sigmoid, or_nan, sigmoid,
+    EXPONENT_UNIT, EXP_ROUNDER, EXP_STAGES, NATURAL, exp, floored_exp, log, log1p, log_sigmoid,
+    or_nan, sigmoid, staged_log,
 )
 
 
 cdef inline void sigmoid_step(const Cursor* at, Totals* totals) noexcept nogil:
-    write(at, OUTPUT, sigmoid(read(at, INPUT), &at.tile.settings))
+    write(at, OUTPUT, sigmoid(at, read(at, INPUT)))
 
 
 cdef inline void log_sigmoid_step(const Cursor* at, Totals* totals) noexcept nogil:
@@ -19,7 +20,7 @@ cdef inline Lanes subnormal_decay(const Cursor* at, Lanes x) noexcept nogil:
     Arithmetic would flush it to zero, but its bits are its value in units of the least subnormal.
     """
     shift = EXPONENT_BIAS - 1 + MANTISSA_BITS
-    rounder = splat(ROUNDER + EXPONENT_BIAS + shift)
+    rounder = splat(EXP_ROUNDER + shift)
     units = floored_exp(-magnitude(x), rounder, &at.tile.settings, NATURAL)
     anchor = splat(<real>EXPONENT_UNIT)
     return from_bits(bits_of(units + anchor) - bits_of(anchor))
@@ -28,7 +29,7 @@ cdef inline Lanes subnormal_decay(const Cursor* at, Lanes x) noexcept nogil:
 cdef inline void expit_step(const Cursor* at, Totals* totals) noexcept nogil:
     """The sigmoid with its subnormal results, as SciPy has them."""
     x = read(at, INPUT)
-    result: Lanes = sigmoid(x, &at.tile.settings)
+    result: Lanes = sigmoid(at, x)
     if lane_flags(result == 0):
         result = where(result == 0, subnormal_decay(at, x), result)
     write(at, OUTPUT, result)
@@ -45,7 +46,7 @@ cdef inline void log_expit_step(const Cursor* at, Totals* totals) noexcept nogil
 cdef inline void surprisal_step(const Cursor* at, Totals* totals) noexcept nogil:
     p: Lanes = read(at, INPUT)
     take_in(totals, p)
-    write(at, OUTPUT, splat(0) - log(p) * at.tile.settings.scale)
+    write(at, OUTPUT, mul_add(staged_log(at, p), splat(-at.tile.settings.scale), splat(0)))
 
 
 cdef inline void product_step(const Cursor* at, Totals* totals) noexcept nogil:
@@ -73,24 +74,17 @@ cdef inline void log1p_step(const Cursor* at, Totals* totals) noexcept nogil:
     write(at, OUTPUT, log1p(read(at, INPUT)))
 
 
-cdef enum:
-    STREAMS_THROUGH = PREFETCH_INPUT | PREFETCH_OUTPUT
-
-register_function("sigmoid", sweep_with(sigmoid_step, STREAMS_THROUGH, 0))
+register_function("sigmoid", sweep_with(sigmoid_step, STREAMS_THROUGH | EXP_STAGES, 0))
 register_function("expit", sweep_with(expit_step, STREAMS_THROUGH, 0))
 register_function("log_sigmoid", sweep_with(log_sigmoid_step, STREAMS_THROUGH, 0), cost=1.5)
 register_function("log_expit", sweep_with(log_expit_step, STREAMS_THROUGH, 0), cost=1.5)
 register_function("product", sweep_with(product_step, PREFETCH_INPUT, 0), cost=0.5)
 register(
     "surprisal", pointwise_on_probabilities, contract(outputs=1), NULL,
-    sweep_with(surprisal_step, LOW | STREAMS_THROUGH, 0),
+    sweep_with(surprisal_step, LOW | STREAMS_THROUGH | TWO_STAGES, 0),
 )
 register(
     "checked_sum", pointwise, contract(results=1, cost=0.3), NULL,
-    sweep_with(checked_sum_step, ONE_SUM | CHECKED | PREFETCH_INPUT, 0),
-)
-register(
-    "non_negative_sum", pointwise_on_probabilities, contract(results=1, cost=0.3), NULL,
     sweep_with(checked_sum_step, ONE_SUM | CHECKED | PREFETCH_INPUT, 0),
 )
 # These let the tests measure the elementary functions' errors.

@@ -1,7 +1,7 @@
 # Losses of one prediction and one target. Each is a step that ends in record_loss, and a row.
 
 from fastinfo._native.maths.elementary cimport (
-    LOG_TAU, Logistic, exp, log, log1p, logistic, or_nan, weighted,
+    LOG_TAU, Logistic, exp, log, log1p, logistic, or_nan, staged_log, weighted,
 )
 
 
@@ -24,7 +24,7 @@ cdef inline Binary binary(const Cursor* at, Totals* totals) noexcept nogil:
     positive: Lanes = read(at, POSITIVE_WEIGHT) * y
     negative: Lanes = splat(1) - y
     mass: Lanes = positive + negative
-    sigmoids: Logistic = logistic(x, &at.tile.settings)
+    sigmoids: Logistic = logistic(at, x)
     wrong_side: Lanes = weighted(where(x < 0, positive, negative), magnitude(x))
     return Binary(
         loss=mul_add(mass, log1p(sigmoids.decay), wrong_side),
@@ -44,7 +44,7 @@ cdef inline void binary_newton_step(const Cursor* at, Totals* totals) noexcept n
     write(at, HESSIAN, weighted(weight, point.hessian * at.tile.settings.hessian_scale))
 
 
-register_loss("binary_cross_entropy", loss_with(binary_step, CHECKED), cost=2)
+register_loss("binary_cross_entropy", loss_with(binary_step, CHECKED | TWO_STAGES), cost=2)
 register(
     "binary_cross_entropy_grad_hess", pointwise, contract(outputs=2, cost=1.6), NULL,
     sweep_with(binary_newton_step, CHECKED, 0),
@@ -61,7 +61,7 @@ cdef inline void gaussian_step(const Cursor* at, Totals* totals) noexcept nogil:
     variance: Lanes = read(at, VARIANCE)
     gradient: Lanes = residual / variance
     take_in(totals, where(variance == 0, splat(-1), variance))
-    loss: Lanes = mul_add(gradient, residual, log(variance) + LOG_TAU) * 0.5
+    loss: Lanes = mul_add(gradient, residual, staged_log(at, variance) + LOG_TAU) * 0.5
     record_loss(at, totals, loss, gradient)
 
 
@@ -80,7 +80,7 @@ cdef void sum_gaussian(const Tile* tile, const void* no_rows, void* found) noexc
         gaussian = Gaussian(<real>(0.5 / variance), <real>(0.5 * (scalar_log(variance) + LOG_TAU)))
         sweep_loss(one_variance_step, 0, tile, &gaussian, found)
     else:
-        sweep_loss(gaussian_step, LOW, tile, NULL, found)
+        sweep_loss(gaussian_step, LOW | TWO_STAGES, tile, NULL, found)
 
 
 register_loss("gaussian_nll", sum_gaussian, cost=1)

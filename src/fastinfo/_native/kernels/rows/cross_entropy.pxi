@@ -79,14 +79,13 @@ cdef inline void amend_labels(
 
 cdef void write_label_gradient(const Tile* tile, const void* rows, void* unused) noexcept nogil:
     cdef int flags = ZERO_IF_PASSED_OVER | PREFETCH_INPUT | PREFETCH_OUTPUT
-    cdef const CrossEntropy* row
     for group in range(tile.groups):
         row = <const CrossEntropy*>rows + group
         if sweeps_for_labels(tile) or tile.streaming:  # what was streamed is slow to read back
             write_from_terms(tile, group, label_gradient_step, row, flags, &row.shift)
         else:
             write_from_terms(
-                tile, group, label_gradient_step, row, flags | LABELS_LATER, &row.shift
+                tile, group, label_gradient_step, row, flags | LABELS_LATER | QUICK, &row.shift
             )
             amend_labels(tile, group, row)
 

@@ -1,16 +1,19 @@
 # KL, JS and cross-entropy between two rows of probabilities or counts, p and q.
 
 from fastinfo._native.maths.elementary cimport (
-    EXPONENT_UNIT, exponent_of, log1p, log_ratio, or_nan, power_of_two,
+    EXPONENT_UNIT, exponent_of, log1p, log_ratio, octaves_between, or_nan, power_of_two,
 )
-from fastinfo._native.maths.normaliser cimport LOSERS, MOMENT, REST, add_loser
+from fastinfo._native.maths.normaliser cimport MOMENT, REST
 from fastinfo._native.maths.terms cimport (
     DIVERGENCE, IMBALANCE, RESCUE_EXPONENT, WORKING_EXPONENT, above_zero, add_js_term,
-    divergence_term, js_from_sums, without_excess,
+    divergence_term, js_from_sums, reduced_term, without_excess,
 )
 
 cdef enum:
     PAIR_SWEEP = TWO_SUMS | PREFETCH_INPUTS
+    UNSCALED_SWEEP = THREE_SUMS | HIGH | LOW | TWO_STAGES | PREFETCH_INPUTS
+    # Any p that is not 0 is more than this many octaves above the floor that stands for q = 0.
+    UNSUPPORTED_OCTAVES = 50
 
     P_TOTAL = 0  # the sums of a survey
     Q_TOTAL = 1
@@ -121,12 +124,16 @@ cdef inline void kl_step(const Cursor* at, Totals* totals) noexcept nogil:
 
 cdef inline void unscaled_kl_step(const Cursor* at, Totals* totals) noexcept nogil:
     scale: Lanes = power_of_two(splat(WORKING_EXPONENT))
-    p, q = above_zero(read(at, P_COUNTS), scale), above_zero(read(at, Q_COUNTS), scale)
-    add(totals, DIVERGENCE, divergence_term(p, q, p - q))
+    p: Lanes = hand_over(at, 0, above_zero(read(at, P_COUNTS), scale))
+    q: Lanes = hand_over(at, 1, above_zero(read(at, Q_COUNTS), scale))
+    k: Bits = octaves_between(p, q)
+    near: Lanes = from_bits(bits_of(q) + k)
+    s: Lanes = hand_over(at, 2, (p - near) / (p + near))
+    octaves: Lanes = hand_over(at, 3, signed_value(k))
+    totals.high, totals.low = maximum(octaves, totals.high), minimum(minimum(p, q), totals.low)
+    add(totals, DIVERGENCE, reduced_term(p, q, near, p - near, s, octaves))
     add(totals, IMBALANCE, p - q)
     add(totals, UNSCALED_MASS, p)
-    totals.low = minimum(minimum(p, q), totals.low)
-    note_unsupported(at, totals)
 
 
 cdef bint kl_in_one_pass(Batch* batch) noexcept nogil:
@@ -135,9 +142,8 @@ cdef bint kl_in_one_pass(Batch* batch) noexcept nogil:
     With totals P and Q, the sum of terms exceeds P KL by exactly the term of P and Q. Taking that
     off is accurate while it is the smaller part.
     """
-    found = sum_rows(
-        batch, sweep_with(unscaled_kl_step, THREE_SUMS | HIGH | LOW | PREFETCH_INPUTS, 0)
-    )
+    cdef bint suspect = False
+    found = sum_rows(batch, sweep_with(unscaled_kl_step, UNSCALED_SWEEP, 0))
     for group in range(batch.groups):
         terms, gap = found[group].sum[DIVERGENCE], found[group].sum[IMBALANCE]
         mass = found[group].sum[UNSCALED_MASS]
@@ -148,8 +154,16 @@ cdef bint kl_in_one_pass(Batch* batch) noexcept nogil:
         )
         if any_row(batch, group, ~sound):
             return False
-        divergence: Lanes = where(found[group].high > 0, splat(INF), (terms - excess) / mass)
-        batch.results[0][group] = divergence * batch.settings.scale
+        batch.results[0][group] = (terms - excess) / mass * batch.settings.scale
+        suspect |= any_row(
+            batch, group, found[group].high > UNSUPPORTED_OCTAVES * <real>EXPONENT_UNIT
+        )
+    if suspect:
+        found = sum_rows(batch, sweep_with(note_unsupported, HIGH, 0))
+        for group in range(batch.groups):
+            infinite: Mask = found[group].high > 0
+            result: Lanes = splat(INF) * batch.settings.scale
+            batch.results[0][group] = where(infinite, result, batch.results[0][group])
     return True
 
 
@@ -185,28 +199,21 @@ cdef inline void cross_entropy_step(const Cursor* at, Totals* totals) noexcept n
     """-log(q / total) = log(peak / q) + log1p(rest), as for logits."""
     cdef const Pair* row = <const Pair*>at.row
     q, peak, scale = read(at, Q_COUNTS), per_row(at, &row.q_peak), per_row(at, &row.q_scale)
-    add_loser(totals, q != peak, q * scale)
+    add_but_greatest(totals, mul_add(q, scale, splat(0)))
     surprise: Lanes = log_ratio(peak * scale, above_zero(q, scale))
     add_product(totals, MOMENT, read(at, P_COUNTS) * per_row(at, &row.p_scale), surprise)
     note_unsupported(at, totals)
 
 
-cdef void sum_cross_entropy(const Tile* tile, const void* rows, void* found) noexcept nogil:
-    cdef Totals* totals = <Totals*>found
-    cdef int flags = THREE_SUMS | HIGH | PREFETCH_INPUTS
-    sweep_groups(cross_entropy_step, flags, sizeof(Pair), tile, rows, found)
-    for group in range(tile.groups):  # count winners: a count of losers could outgrow a float
-        totals[group].sum[LOSERS] = splat(tile.length) - totals[group].sum[LOSERS]
-
-
 cdef void cross_entropy_from_probs(void* context) noexcept nogil:
     cdef Batch* batch = <Batch*>context
     rows = scale_pair(batch)
-    found = sum_rows(batch, sum_cross_entropy, rows)
+    found = sum_rows(
+        batch, sweep_with(cross_entropy_step, PAIR_SWEEP | GREATEST | HIGH, sizeof(Pair)), rows
+    )
     for group in range(batch.groups):
         row = &rows[group]
-        ties: Lanes = found[group].sum[LOSERS] - 1
-        rest: Lanes = found[group].sum[REST] / (row.q_peak * row.q_scale) + ties
+        rest: Lanes = found[group].sum[REST] / found[group].greatest
         value: Lanes = found[group].sum[MOMENT] * row.inverse_total + log1p(rest)
         set_measure(batch, group, row, &found[group], value)
 

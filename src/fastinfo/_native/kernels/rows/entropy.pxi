@@ -2,15 +2,17 @@
 # rest is the sum of p / peak without the winner, and moment that of (p / peak) log(peak / p).
 
 from fastinfo._native.loop.lookups cimport extremes
-from fastinfo._native.maths.elementary cimport exponent_of, log, log_ratio, or_nan, power_of_two
+from fastinfo._native.maths.elementary cimport (
+    exponent_of, log, or_nan, power_of_two, staged_log_ratio,
+)
 from fastinfo._native.maths.normaliser cimport (
-    MOMENT, Normaliser, add_loser, clear_extras, entropy_of, merge_scaled, rest_from,
+    MOMENT, Normaliser, REST, clear_extras, entropy_of, merge_scaled,
 )
 from fastinfo._native.maths.terms cimport WORKING_EXPONENT
 
 cdef enum:
-    # The sums are the normaliser's REST, LOSERS and MOMENT.
-    ENTROPY_SWEEP = THREE_SUMS | PREFETCH_INPUT
+    # The sums are the normaliser's REST and MOMENT.
+    ENTROPY_SWEEP = TWO_SUMS | GREATEST | TWO_STAGES | PREFETCH_INPUT
 
 cdef struct Scaled:
     Lanes scale, peak, scaled_peak
@@ -22,10 +24,11 @@ cdef struct Entropy:
 
 cdef inline void entropy_step(const Cursor* at, Totals* totals) noexcept nogil:
     cdef const Scaled* row = <const Scaled*>at.row
-    p: Lanes = read(at, P_COUNTS)
-    scaled: Lanes = p * per_row(at, &row.scale)
-    add_loser(totals, p != per_row(at, &row.peak), scaled)
-    add_product(totals, MOMENT, scaled, log_ratio(per_row(at, &row.scaled_peak), scaled))
+    scaled: Lanes = mul_add(read(at, P_COUNTS), per_row(at, &row.scale), splat(0))  # never -0
+    scaled = hand_over(at, 2, scaled)
+    surprise: Lanes = staged_log_ratio(at, per_row(at, &row.scaled_peak), scaled)
+    add_but_greatest(totals, scaled)
+    add_product(totals, MOMENT, scaled, surprise)
 
 
 cdef void find_entropy(const Tile* tile, const void* unused, void* found) noexcept nogil:
@@ -42,7 +45,7 @@ cdef void find_entropy(const Tile* tile, const void* unused, void* found) noexce
         row = &rows[group].normaliser
         totals = sweep(tile, group, entropy_step, &scales[group], ENTROPY_SWEEP)
         row.peak, row.top = scales[group].peak, scales[group].scaled_peak
-        row.rest = rest_from(tile, &totals, row.top)
+        row.rest = totals.sum[REST] / row.top
         clear_extras(row)
         row.moment = totals.sum[MOMENT] / row.top
 

@@ -8,7 +8,7 @@ from fastinfo._native.maths.elementary cimport (
     EXP_EXCESS, add_octaves, or_nan, power_of_two, subtraction_error, twice_atanh, weighted,
 )
 from fastinfo._native.maths.normaliser cimport (
-    Normaliser, Shift, prepare_terms, sweep_again, term_again, total_of_terms,
+    Normaliser, Shift, prepare_terms, probability_again, sweep_again, total_of_terms,
 )
 from fastinfo._native.maths.terms cimport (
     DIVERGENCE, Ratio, WORKING_EXPONENT, above_zero, add_js_term, js_from_sums, reduce_ratio,
@@ -16,6 +16,7 @@ from fastinfo._native.maths.terms cimport (
 )
 
 cdef enum:
+    FEWEST_FOR_PLAIN = 8  # classes; with fewer, some row of a group nearly always needs care
     DRIFT = 1  # the sum of p u, beside the DIVERGENCE
 
 cdef struct Normalisers:
@@ -39,21 +40,25 @@ cdef struct Comparison:
     Lanes divergence  # p (e^u - 1 - u)
 
 
-cdef inline void find_pair(const Tile* tile, Normalisers* rows, TileFunction find_q) noexcept nogil:
-    cdef Normaliser* found = <Normaliser*>tile.spare
-    cdef Tile other = tile[0]
-    other.stream[Q_LOGITS], other.stream[TERMS] = tile.stream[P_LOGITS], tile.stream[SECOND_TERMS]
-    other.labels = NULL
-    find_q(tile, NULL, found)
-    for group in range(tile.groups):
-        rows[group].q = found[group]
-    find_and_store_terms(&other, NULL, found)
-    for group in range(tile.groups):
-        rows[group].p = found[group]
+cdef inline void swap_inputs(Tile* tile) noexcept nogil:
+    """The normaliser's passes read the first input, and store its terms in the first buffer."""
+    tile.stream[Q_LOGITS], tile.stream[P_LOGITS] = tile.stream[P_LOGITS], tile.stream[Q_LOGITS]
+    tile.stream[TERMS] = tile.stream[SECOND_TERMS]
+    tile.labels = NULL
+
+
+cdef inline void find_pair(
+    const Tile* tile, Normalisers* rows, TileFunction find_q, TileFunction find_p
+) noexcept nogil:
+    cdef Tile side = tile[0]
+    side.summary_step = 2
+    find_q(&side, NULL, &rows.q)
+    swap_inputs(&side)
+    find_p(&side, NULL, &rows.p)
 
 
 cdef void find_plain_pair(const Tile* tile, const void* unused, void* rows) noexcept nogil:
-    find_pair(tile, <Normalisers*>rows, find_and_store_terms)
+    find_pair(tile, <Normalisers*>rows, find_and_store_terms, find_and_store_terms)
 
 
 cdef void merge_pairs(void* first, const void* second, const Settings* settings) noexcept nogil:
@@ -105,15 +110,15 @@ cdef inline Comparison compare_logits(const Cursor* at) noexcept nogil:
     cdef const LogitPair* row = <const LogitPair*>at.row
     cdef const Centre* centre = &row.centre
     x, y = read(at, Q_LOGITS), read(at, P_LOGITS)
-    q: Lanes = term_again(at, Q_LOGITS, TERMS, &row.q_shift) * per_row(at, &row.q_scale)
-    p: Lanes = term_again(at, P_LOGITS, SECOND_TERMS, &row.p_shift) * per_row(at, &row.p_scale)
+    q: Lanes = probability_again(at, Q_LOGITS, TERMS, &row.q_shift, &row.q_scale)
+    p: Lanes = probability_again(at, P_LOGITS, SECOND_TERMS, &row.p_shift, &row.p_scale)
     gap: Lanes = x - y
     # The clamp replaces NaN, so that the gap is -inf if q alone is masked.
     error: Lanes = maximum(subtraction_error(x, y, gap), splat(-LARGEST))
     gap = (
         (gap - per_row(at, &centre.peak_gap)) + (error - per_row(at, &centre.peak_gap_error))
     ) - per_row(at, &centre.log_ratio)
-    return compare_masses(p, q, gap, &at.tile.settings)
+    return compare_masses(p, q, hand_over(at, 2, gap), &at.tile.settings)
 
 
 cdef inline void add_comparison(Totals* totals, const Comparison* comparison) noexcept nogil:
@@ -176,7 +181,7 @@ cdef void measure_kl(
 
 
 cdef void find_kl(Batch* batch, real scale, real gradient_scale) noexcept nogil:
-    if not batch.whole and not has(batch, GRADIENT):
+    if not has(batch, GRADIENT) and (batch.classes >= FEWEST_FOR_PLAIN or not batch.whole):
         measure_kl_by_parts(batch, batch.results[0], scale)
         return
     rows = pair_logits(batch, normalise_pair(batch, find_plain_pair))

@@ -51,7 +51,6 @@ cdef void find_moments_and_terms(const Tile* tile, const void* unused, void* row
         normalise_tile(tile, rows, WITH_MOMENT | STORE_TERMS | PREFETCH_INPUT | PREFETCH_OUTPUT)
     else:
         find_moments(tile, NULL, rows)
-    note_piece_peak(tile, <Normaliser*>rows)
 
 
 cdef void logsumexp_backward(void* context) noexcept nogil:

@@ -7,8 +7,7 @@
 # the filtered distribution, after about 1 + log(1 / p) draws, and nothing is sorted.
 
 from fastinfo._native.loop.lookups cimport take_in_row
-from fastinfo._native.maths.elementary cimport ROUNDER, TEMPERED, floored_exp
-
+from fastinfo._native.maths.elementary cimport EXP_ROUNDER, TEMPERED, floored_exp
 
 cdef enum:
     DRAWN_CLASS = RESULT
@@ -87,7 +86,7 @@ cdef double weigh_classes(
             x: Lanes = load_or(values + i, classes - i, -INF)
             weight: Lanes = only(
                 not_below(x, splat(lowest)),
-                floored_exp(x - peak, splat(ROUNDER + EXPONENT_BIAS), &settings, TEMPERED),
+                floored_exp(x - peak, splat(EXP_ROUNDER), &settings, TEMPERED),
             )
             before_min_p = before_min_p + weight
             weight = only(weight >= min_p, weight)

@@ -2,13 +2,13 @@
 
 from fastinfo._native.maths.elementary cimport log1p
 from fastinfo._native.maths.normaliser cimport (
-    Normaliser, REST, SMALL_UNTEMPERED, Shift, clear_extras, entropy_of, log_total, prepare_terms,
-    term, term_again, top_term, total_of_terms, write_from_terms,
+    Normaliser, PLAIN_TOTAL, STORE_TERMS, Shift, TERMS_STORED, entropy_of, in_units_of, log_total,
+    prepare_terms, shift_for, term_again, top_term, total_of_terms, write_from_terms,
 )
 
 cdef struct Softmax:
-    Shift shift
     Lanes total, inverse, inverse_error
+    const Shift* shift  # for rows in pieces
 
 cdef struct LogSoftmax:
     Lanes peak, log_winner
@@ -23,7 +23,9 @@ cdef inline void set_total(Softmax* row, Lanes total) noexcept nogil:
 
 cdef inline void softmax_step(const Cursor* at, Totals* totals) noexcept nogil:
     cdef const Softmax* row = <const Softmax*>at.row
-    value: Lanes = term_again(at, LOGITS, TERMS, &row.shift)
+    # A whole row's total is in the units of its stored terms.
+    stored = at.flags & TERMS_STORED
+    value: Lanes = read(at, TERMS) if stored else term_again(at, LOGITS, TERMS, row.shift)
     if FUSED:
         correction: Lanes = value * per_row(at, &row.inverse_error)
         write(at, OUTPUT, mul_add(value, per_row(at, &row.inverse), correction))
@@ -32,64 +34,51 @@ cdef inline void softmax_step(const Cursor* at, Totals* totals) noexcept nogil:
 
 
 cdef void write_softmax(const Tile* tile, const void* rows, void* unused) noexcept nogil:
-    cdef const Softmax* row
+    cdef Softmax row  # the step's stores cannot change a copy, so it stays in registers
     for group in range(tile.groups):
-        row = <const Softmax*>rows + group
-        write_from_terms(
-            tile, group, softmax_step, row, PREFETCH_INPUT | PREFETCH_OUTPUT, &row.shift
-        )
+        given = <const Softmax*>rows + group
+        row.total, row.inverse, row.inverse_error = given.total, given.inverse, given.inverse_error
+        row.shift = given.shift
+        if tile.whole:
+            sweep_quickly(tile, group, softmax_step, &row, TERMS_STORED | QUICK)
+        else:
+            write_from_terms(tile, group, softmax_step, &row, STREAMS_THROUGH | QUICK, row.shift)
 
 
-cdef inline void total_step(const Cursor* at, Totals* totals) noexcept nogil:
-    value: Lanes = term(at, read(at, LOGITS), <const Shift*>at.row)
-    add(totals, REST, value)
-    write(at, TERMS, value)
-
-
-cdef inline void sum_and_store_terms(
-    const Tile* tile, const Shift* shifts, Softmax* rows, int flags
-) noexcept nogil:
-    for group in range(tile.groups):
-        set_total(&rows[group], sweep(tile, group, total_step, &shifts[group], flags).sum[REST])
-
-
-cdef inline void find_totals(const Tile* tile, Shift* shifts, Softmax* rows) noexcept nogil:
+cdef void sum_plainly(const Tile* tile, Normaliser* rows) noexcept nogil:
     """Probabilities need only the plain total, which is cheaper than leaving out the winner."""
-    if find_shifts(tile, shifts):
-        sum_and_store_terms(
-            tile, shifts, rows, ONE_SUM | PREFETCH_INPUT | PREFETCH_OUTPUT | SMALL_UNTEMPERED
-        )
-    else:
-        sum_and_store_terms(tile, shifts, rows, ONE_SUM | PREFETCH_INPUT | PREFETCH_OUTPUT)
+    normalise_tile(tile, rows, PLAIN_TOTAL | STORE_TERMS | PREFETCH_INPUT | PREFETCH_OUTPUT)
 
 
 cdef void whole_softmax(const Tile* tile, const void* no_rows, void* unused) noexcept nogil:
-    cdef Shift shifts[MAX_GROUPS]
-    cdef Softmax rows[MAX_GROUPS]
-    find_totals(tile, shifts, rows)
+    cdef Normaliser* found = <Normaliser*>tile.spare
+    cdef Softmax* rows = <Softmax*>(found + tile.groups)
+    sum_plainly(tile, found)
+    for group in range(tile.groups):
+        set_total(&rows[group], found[group].rest)
     write_softmax(tile, rows, NULL)
 
 
 cdef void find_rough_normalisers(const Tile* tile, const void* unused, void* found) noexcept nogil:
     """Only 1 + rest is accurate."""
-    cdef Shift shifts[MAX_GROUPS]
-    cdef Softmax rows[MAX_GROUPS]
-    find_totals(tile, shifts, rows)
+    sum_plainly(tile, <Normaliser*>found)
     for group in range(tile.groups):
         row = <Normaliser*>found + group
-        row.peak, row.top = shifts[group].peak, top_term(&shifts[group], &tile.settings, 0)
-        row.rest = rows[group].total / maximum(row.top, splat(SMALLEST_NORMAL)) - 1
-        clear_extras(row)
-    note_piece_peak(tile, <Normaliser*>found)
+        shift: Shift = shift_for(row.peak, &tile.settings)
+        row.top = top_term(&shift, &tile.settings, 0)
+        row.rest = in_units_of(row.top, row.rest * row.rescale) - 1
 
 
 cdef void softmax_in_passes(Batch* batch, TileFunction find) noexcept nogil:
     rows = <Softmax*>group_array(batch, sizeof(Softmax))
+    shifts = <Shift*>group_array(batch, sizeof(Shift))
     normalisers = normalise(batch, find)
     for group in range(batch.groups):
         batch.results[0][group] = normalisers[group].peak + log1p(normalisers[group].rest)
-        prepare_terms(batch, &normalisers[group], &rows[group].shift)
-        set_total(&rows[group], total_of_terms(&normalisers[group]))
+        prepare_terms(batch, &normalisers[group], &shifts[group])
+        rows[group].shift = &shifts[group]
+        total: Lanes = total_of_terms(&normalisers[group])
+        set_total(&rows[group], total / normalisers[group].rescale if batch.whole else total)
     write_outputs(batch, write_softmax, rows)
 
 
@@ -121,10 +110,12 @@ cdef inline void log_softmax_step(const Cursor* at, Totals* totals) noexcept nog
 
 
 cdef void write_log_softmax(const Tile* tile, const void* rows, void* unused) noexcept nogil:
+    cdef LogSoftmax row  # a copy, as in write_softmax
     for group in range(tile.groups):
+        given = <const LogSoftmax*>rows + group
+        row.peak, row.log_winner = given.peak, given.log_winner
         sweep_light(
-            tile, group, log_softmax_step, <const LogSoftmax*>rows + group,
-            PREFETCH_INPUT | PREFETCH_OUTPUT
+            tile, group, log_softmax_step, &row, STREAMS_THROUGH | QUICK
         )
 
 

@@ -13,7 +13,7 @@ cdef void find_token_stats(const Tile* tile, const void* unused, void* rows) noe
 
 
 cdef void find_token_pair(const Tile* tile, const void* unused, void* rows) noexcept nogil:
-    find_pair(tile, <Normalisers*>rows, find_token_stats)
+    find_pair(tile, <Normalisers*>rows, find_token_stats, find_and_store_terms)
 
 
 cdef inline void set_token_stats(

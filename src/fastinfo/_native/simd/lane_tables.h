@@ -1,0 +1,48 @@
+// Looking up a word for each lane in a table of 2^TABLE_BITS. Part of lanes.h.
+
+// A table fits in one or two registers, except for doubles on AVX2, where one that small would gain
+// nothing. With narrower vectors no table pays.
+#if defined(LANES_AVX512)
+#define LANES_TABLE_BITS BY_TYPE(5, 4)
+#elif defined(LANES_AVX2)
+#define LANES_TABLE_BITS BY_TYPE(3, 8)
+#else
+#define LANES_TABLE_BITS 0
+#endif
+constexpr int TABLE_BITS = LANES_TABLE_BITS;
+constexpr bool TABLE_IN_MEMORY = TABLE_BITS == 8;
+
+// The entries that the lowest bits of each lane of `index` name.
+#if LANES_TABLE_BITS == 8
+// Loads leave the arithmetic units free, where a gather or an extraction would not.
+LANES_INLINE Bits look_up_stored(const word* table, const Lanes* index) {
+    auto entries = reinterpret_cast<const real*>(table);
+    auto bytes = reinterpret_cast<const uint8_t*>(index);
+    Reals low = _mm256_blend_pd(_mm256_broadcast_sd(entries + bytes[0]),
+                                _mm256_broadcast_sd(entries + bytes[8]), 0b0010);
+    Reals high = _mm256_blend_pd(_mm256_broadcast_sd(entries + bytes[16]),
+                                 _mm256_broadcast_sd(entries + bytes[24]), 0b1000);
+    return bits_of(_mm256_blend_pd(low, high, 0b1100));
+}
+LANES_INLINE Bits look_up(const word* table, Lanes index) {
+    Lanes stored = index;
+    __asm__("" : "+m"(stored));
+    return look_up_stored(table, &stored);
+}
+#else
+LANES_INLINE Bits look_up(const word* table, Lanes index) {
+#if defined(LANES_AVX512)
+    auto entries = reinterpret_cast<const real*>(table);
+    return bits_of(X86(permutex2var)(X86(loadu)(entries), __m512i(index.v), X86(loadu)(entries + WIDTH)));
+#elif defined(LANES_AVX2)
+    auto entries = reinterpret_cast<const real*>(table);
+    return bits_of(_mm256_permutevar8x32_ps(load(entries).v, __m256i(index.v)));
+#else
+    (void)index;
+    return table[0];
+#endif
+}
+LANES_INLINE Bits look_up_stored(const word* table, const Lanes* index) {
+    return look_up(table, *index);
+}
+#endif
