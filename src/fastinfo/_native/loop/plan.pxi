@@ -145,6 +145,19 @@ cdef bint can_store_terms_in_output(const Plan* plan) noexcept nogil:
     )
 
 
+cdef bint can_stream(const Plan* plan) noexcept nogil:
+    cdef const Job* job = plan.job
+    cdef size_t lead = (<size_t>job.operand[OUTPUT].data - <size_t>job.operand[INPUT].data) % PAGE
+    # With the output just ahead of the input in a page, each load would wait for a streamed store.
+    cdef bint reads_input = not (plan.whole and job.kernel.term_buffers)
+    return (
+        plan.access[OUTPUT] == DIRECT and not plan.across and job.classes.size >= ALIGNED_FROM
+        and job.rows.size * job.classes.size * <Index>sizeof(real) >= STREAMED_FROM
+        and job.operand[OUTPUT].data != job.operand[INPUT].data
+        and not (reads_input and 0 < lead < PAGE // 4)
+    )
+
+
 cdef void make_plan(Plan* plan, Job* job) noexcept nogil:
     cdef Index classes = max(job.classes.size, 1), run = job.rows.dim[0].size, rows
     cdef Index streams = (
@@ -161,17 +174,10 @@ cdef void make_plan(Plan* plan, Job* job) noexcept nogil:
     rows = plan.runs * plan.run_rows
     plan.pitch = round_up(rows if plan.across else plan.piece_length) + WIDTH
     plan.buffer_size = plan.pitch * (plan.piece_length if plan.across else rows) + 5 * WIDTH
-    # With the output just ahead of the input in a page, each load would wait for a streamed store.
-    plan.streaming = (
-        plan.access[OUTPUT] == DIRECT and not plan.across and classes >= ALIGNED_FROM
-        and job.rows.size * classes * <Index>sizeof(real) >= STREAMED_FROM
-        and (<size_t>job.operand[OUTPUT].data - <size_t>job.operand[INPUT].data) % PAGE >= PAGE // 4
-    )
-    # An output cannot do both. The widest vectors stream, as their exponentials cost least.
-    plan.terms_in_output = can_store_terms_in_output(plan) and not (
-        plan.streaming and (plan.whole or WIDTH >= 16)
-    )
-    plan.streaming &= not plan.terms_in_output
+    # An output cannot both hold terms and stream. Only the widest vectors outrun the memory.
+    plan.terms_in_output = can_store_terms_in_output(plan)
+    plan.streaming = can_stream(plan) and (WIDTH >= 16 or not plan.terms_in_output)
+    plan.terms_in_output &= not plan.streaming
 
     plan.even_rows = run
     if plan.across and plan.access[INPUT] == DIRECT and run > 4 * WIDTH:

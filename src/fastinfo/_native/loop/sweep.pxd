@@ -19,8 +19,9 @@ cdef enum:
     PREFETCH_ALL = (1 << TERMS) - 1
     # The step calls hand_over, and runs as two loops that each do part of it:
     TWO_STAGES = 1 << 6
+    TWO_STAGES_ALONG = 3 << 6  # but not across rows
     # The totals that the step accumulates; the others come back as `clear` left them:
-    GREATEST = 1 << 7  # with it, the first sum holds all but the greatest of its terms
+    GREATEST = 1 << 14  # with it, the first sum holds all but the greatest of its terms
     ONE_SUM = 1 << 8
     TWO_SUMS = 3 << 8
     THREE_SUMS = 7 << 8
@@ -28,17 +29,19 @@ cdef enum:
     HIGH = 1 << 12
     LOW = 1 << 13
     # The step writes outputs that must be 0 in rows of weight 0:
-    ZERO_IF_PASSED_OVER = 1 << 14
+    ZERO_IF_PASSED_OVER = 1 << 18
     # The step calls hold_back_peak, and gets a LAST_STEP after each row:
     PEAK_LAST = 1 << 15
     # The step is so quick that the loop's own instructions matter:
     QUICK = 1 << 16
-    STAGES_ALONG_ONLY = 1 << 17
+    # Keep each row's pinned values in registers:
+    PINS = 1 << 17
     # This bit and higher ones are for a step to read from `at.flags`:
-    OWN_FLAG = 1 << 18
+    OWN_FLAG = 1 << 19
 
     BLOCK = 16  # vectors summed plainly; the blocks' sums are added with compensation
     MOST_HANDED = 4
+    MOST_PINNED = 6
 
 # What a step accumulates.
 cdef struct Totals:
@@ -47,6 +50,7 @@ cdef struct Totals:
 
 cdef enum Stage:
     WHOLE_STEP
+    BEFORE_ROW
     FIRST_STAGE
     SECOND_STAGE
     LAST_STEP
@@ -63,6 +67,7 @@ cdef struct Cursor:
     Stage stage
     Lanes* handed  # what the first stage leaves for the second, for the vectors from `first` on
     Index first
+    Lanes pinned[MOST_PINNED]
 
 ctypedef void (*Step)(const Cursor* at, Totals* totals) noexcept nogil
 
@@ -90,13 +95,15 @@ cdef inline bint may_stream(const Cursor* at) noexcept nogil:
 
 
 cdef inline Lanes read(const Cursor* at, int k) noexcept nogil:
+    if at.stage == BEFORE_ROW:
+        return splat(0)
     if at.partial:
         return load_first(address(at, k), at.count)
     return load(address(at, k))
 
 
 cdef inline void write(const Cursor* at, int k, Lanes value) noexcept nogil:
-    if at.stage == FIRST_STAGE:
+    if at.stage == BEFORE_ROW or at.stage == FIRST_STAGE:
         return
     if at.flags & ZERO_IF_PASSED_OVER and at.across and at.tile.weights != NULL:
         value = only(at.tile.weights[at.group] != 0, value)
@@ -133,6 +140,19 @@ cdef inline Lanes per_row(const Cursor* at, const Lanes* values) noexcept nogil:
     if at.across:
         return values[0]
     return splat((<const real*>values)[at.lane])
+
+
+cdef inline Lanes pinned(const Cursor* at, int slot, const Lanes* values) noexcept nogil:
+    """per_row. Under PINS, each slot may serve once in a step.
+
+    A compiler reads per_row's values again after every store, which might have changed them. So
+    the step first runs once BEFORE_ROW, when all that it does is to note them.
+    """
+    if at.across or not at.flags & PINS:
+        return per_row(at, values)
+    if at.stage == BEFORE_ROW:
+        (<Cursor*>at).pinned[slot] = per_row(at, values)
+    return at.pinned[slot]
 
 
 cdef inline Mask at_label(const Cursor* at) noexcept nogil:
@@ -318,6 +338,11 @@ cdef inline Totals sweep_row(Cursor* at, Step step) noexcept nogil:
     cdef Totals totals
     clear(&totals)
     at.position, at.skew, at.vector = lane_numbers(), 0, 0
+    if at.flags & PINS:
+        at.stage, at.partial = BEFORE_ROW, False
+        step(at, &totals)
+        at.stage = WHOLE_STEP
+        clear(&totals)
     # Sums must not depend on addresses, so only a sweep that has none can do this.
     if only_writes(at) and present(at, OUTPUT) and at.tile.length >= ALIGNED_FROM:
         align_output(at, step, &totals)
@@ -421,7 +446,7 @@ cdef inline Totals sweep(
     at.handed = NULL
     if tile.across:
         at.across, at.line, at.position = True, group, splat(0)
-        if SINGLE or flags & STAGES_ALONG_ONLY:  # such lines are mostly too short for two stages
+        if SINGLE or flags & TWO_STAGES_ALONG == TWO_STAGES_ALONG:  # such lines are mostly short
             at.flags &= ~TWO_STAGES
         clear(&totals)
         sweep_line(&at, step, &totals, at.tile.length)

@@ -3,7 +3,9 @@
 from libc.math cimport fma
 
 from fastinfo._native.job.job cimport Options
-from fastinfo._native.loop.sweep cimport SECOND_STAGE, Cursor, hand_over, handed_at
+from fastinfo._native.loop.sweep cimport (
+    SECOND_STAGE, TWO_STAGES_ALONG, Cursor, hand_over, handed_at,
+)
 from fastinfo._native.loop.types cimport Settings
 from fastinfo._native.simd.lanes cimport *
 
@@ -27,10 +29,6 @@ cdef extern from *:
     const real ROUNDER  # adding it rounds to an integer, and leaves that in the lowest bits
     # Adding this rounds to a step of exp's table, and leaves a biased exponent in the lowest bits.
     const real EXP_ROUNDER
-
-cdef extern from *:
-    # The flag for a sweep whose step gives its cursor to shifted_exp: TWO_STAGES, where that pays.
-    const int EXP_STAGES "(lanes::TABLE_IN_MEMORY << 6 | 1 << 17)"
 
 
 cdef inline Settings settings_for(const Options* options) noexcept nogil:
@@ -88,6 +86,11 @@ cdef enum Reduction:  # how x / temperature becomes n log 2 + r
 
 cdef struct Exponential:
     Lanes mantissa, power  # it is their product
+
+
+cdef inline int exp_stages() noexcept nogil:
+    """The flag for a sweep whose step gives its cursor to shifted_exp."""
+    return TWO_STAGES_ALONG if TABLE_IN_MEMORY else 0
 
 
 cdef inline Exponential shifted_exp(

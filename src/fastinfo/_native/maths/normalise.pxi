@@ -5,7 +5,7 @@
 # first for its exact peaks if its sample is masked or widely spread, and again if a guess fails.
 
 from fastinfo._native.loop.lookups cimport extremes, extremes_of_first, pick, take_in_row
-from fastinfo._native.maths.elementary cimport EXP_STAGES, Exponential, power_of_two, value_of
+from fastinfo._native.maths.elementary cimport Exponential, exp_stages, power_of_two, value_of
 from fastinfo._native.maths.normaliser cimport (
     HEADROOM, MOMENT, Normaliser, PLAIN_TOTAL, REST, SMALL_UNTEMPERED, STORE_TERMS, Shift,
     WITH_ARGMAX, WITH_DRIFT, WITH_MOMENT, clear_extras, floored, in_units_of, merge_scaled, odds,
@@ -166,7 +166,7 @@ cdef inline void normalise_tile(const Tile* tile, void* found, int flags) noexce
     """
     cdef Normaliser* rows = <Normaliser*>found
     cdef Shifts shifts
-    flags |= EXP_STAGES | (TWO_SUMS if flags & (WITH_MOMENT | WITH_DRIFT) else ONE_SUM)
+    flags |= exp_stages() | PINS | (TWO_SUMS if flags & (WITH_MOMENT | WITH_DRIFT) else ONE_SUM)
     flags |= (0 if flags & PLAIN_TOTAL else GREATEST) | (0 if flags & WITH_MOMENT else HIGH)
     flags |= LOW if flags & WITH_ARGMAX else 0
     flags |= 0 if flags & (STORE_TERMS | WITH_MOMENT) else PEAK_LAST

@@ -41,7 +41,7 @@ cdef struct Normaliser:
     Lanes picked  # x at the label
     Lanes argmax_start, argmax_offset  # each is exact in a float; their sum need not be
 
-# How a row's terms are kept from overflowing.
+# How a row's terms are kept from overflowing. The functions below pin these in slots 0 to 3.
 cdef struct Shift:
     Lanes peak, base, rounder, floor, rescale
 
@@ -65,16 +65,16 @@ cdef inline Shift shift_for(Lanes peak, const Settings* settings) noexcept nogil
 
 
 cdef inline Lanes offset(const Cursor* at, Lanes x, const Shift* shift) noexcept nogil:
-    return x if at.flags & SMALL_UNTEMPERED else x - per_row(at, &shift.base)
+    return x if at.flags & SMALL_UNTEMPERED else x - pinned(at, 0, &shift.base)
 
 
 cdef inline Lanes floored(const Cursor* at, Lanes x, const Shift* shift) noexcept nogil:
-    return maximum(per_row(at, &shift.floor), offset(at, x, shift))
+    return maximum(pinned(at, 1, &shift.floor), offset(at, x, shift))
 
 
 cdef inline Exponential term_factors(const Cursor* at, Lanes x, const Shift* shift) noexcept nogil:
     return shifted_exp(
-        at, floored(at, x, shift), per_row(at, &shift.rounder), &at.tile.settings,
+        at, floored(at, x, shift), pinned(at, 2, &shift.rounder), &at.tile.settings,
         RELATIVE if at.flags & SMALL_UNTEMPERED else TEMPERED,
     )
 
@@ -107,7 +107,7 @@ cdef inline Lanes term_again(
     if at.flags & TERMS_IN_OUTPUT:
         return read(at, OUTPUT) * at.tile.term_rescale
     if at.flags & TERMS_STORED or not at.flags & SMALL_UNTEMPERED and at.tile.whole:
-        return read(at, buffer) * per_row(at, &shift.rescale)
+        return read(at, buffer) * pinned(at, 3, &shift.rescale)
     return term(at, read(at, k), shift)
 
 

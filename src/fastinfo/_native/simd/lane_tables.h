@@ -14,20 +14,24 @@ constexpr bool TABLE_IN_MEMORY = TABLE_BITS == 8;
 
 // The entries that the lowest bits of each lane of `index` name.
 #if LANES_TABLE_BITS == 8
-// Loads leave the arithmetic units free, where a gather or an extraction would not.
-LANES_INLINE Bits look_up_stored(const word* table, const Lanes* index) {
-    auto entries = reinterpret_cast<const real*>(table);
-    auto bytes = reinterpret_cast<const uint8_t*>(index);
-    Reals low = _mm256_blend_pd(_mm256_broadcast_sd(entries + bytes[0]),
-                                _mm256_broadcast_sd(entries + bytes[8]), 0b0010);
-    Reals high = _mm256_blend_pd(_mm256_broadcast_sd(entries + bytes[16]),
-                                 _mm256_broadcast_sd(entries + bytes[24]), 0b1000);
-    return bits_of(_mm256_blend_pd(low, high, 0b1100));
+LANES_INLINE Reals entry_at(const word* table, uint8_t place) {
+    Reals entry = _mm256_broadcast_sd(reinterpret_cast<const real*>(table + place));
+    __asm__("" : "+x"(entry));  // or Clang inserts each entry by a shuffle
+    return entry;
+}
+LANES_INLINE Bits entries_at(const word* table, uint8_t a, uint8_t b, uint8_t c, uint8_t d) {
+    return bits_of(_mm256_blend_pd(_mm256_blend_pd(entry_at(table, a), entry_at(table, b), 0b0010),
+                                   _mm256_blend_pd(entry_at(table, c), entry_at(table, d), 0b1000),
+                                   0b1100));
 }
 LANES_INLINE Bits look_up(const word* table, Lanes index) {
-    Lanes stored = index;
-    __asm__("" : "+m"(stored));
-    return look_up_stored(table, &stored);
+    Words places = bits_of(index).v;
+    return entries_at(table, places[0], places[1], places[2], places[3]);
+}
+// Loads leave the arithmetic units free, where a gather or an extraction would not.
+LANES_INLINE Bits look_up_stored(const word* table, const Lanes* index) {
+    auto bytes = reinterpret_cast<const volatile uint8_t*>(index);
+    return entries_at(table, bytes[0], bytes[8], bytes[16], bytes[24]);
 }
 #else
 LANES_INLINE Bits look_up(const word* table, Lanes index) {

@@ -249,7 +249,7 @@ LANES_INLINE Lanes polynomial(Lanes x, const real (&coefficients)[N]) {
 
 LANES_INLINE Lanes load(const real* from) {
     Reals values = *reinterpret_cast<const UnalignedReals*>(from);
-#if defined(LANES_AVX512) || defined(LANES_AVX2)
+#if (defined(LANES_AVX512) || defined(LANES_AVX2)) && !defined(__clang__)
     __asm__("" : "+v"(values));  // or GCC loads again for each use, which is slow if unaligned
 #endif
     return values;

@@ -1,13 +1,17 @@
 # Functions of one element, and sums that check their terms.
 
 from fastinfo._native.maths.elementary cimport (
-    EXPONENT_UNIT, EXP_ROUNDER, EXP_STAGES, NATURAL, exp, floored_exp, log, log1p, log_sigmoid,
+    EXPONENT_UNIT, EXP_ROUNDER, NATURAL, exp, exp_stages, floored_exp, log, log1p, log_sigmoid,
     or_nan, sigmoid, staged_log,
 )
 
 
 cdef inline void sigmoid_step(const Cursor* at, Totals* totals) noexcept nogil:
     write(at, OUTPUT, sigmoid(at, read(at, INPUT)))
+
+
+cdef void write_sigmoid(const Tile* tile, const void* no_rows, void* found) noexcept nogil:
+    sweep_groups(sigmoid_step, STREAMS_THROUGH | exp_stages(), 0, tile, NULL, found)
 
 
 cdef inline void log_sigmoid_step(const Cursor* at, Totals* totals) noexcept nogil:
@@ -74,7 +78,7 @@ cdef inline void log1p_step(const Cursor* at, Totals* totals) noexcept nogil:
     write(at, OUTPUT, log1p(read(at, INPUT)))
 
 
-register_function("sigmoid", sweep_with(sigmoid_step, STREAMS_THROUGH | EXP_STAGES, 0))
+register_function("sigmoid", write_sigmoid)
 register_function("expit", sweep_with(expit_step, STREAMS_THROUGH, 0))
 register_function("log_sigmoid", sweep_with(log_sigmoid_step, STREAMS_THROUGH, 0), cost=1.5)
 register_function("log_expit", sweep_with(log_expit_step, STREAMS_THROUGH, 0), cost=1.5)

@@ -62,7 +62,7 @@ cdef inline Lanes with_label(
 
 cdef inline void label_gradient_step(const Cursor* at, Totals* totals) noexcept nogil:
     cdef const CrossEntropy* row = <const CrossEntropy*>at.row
-    gradient: Lanes = term_again(at, LOGITS, TERMS, &row.shift) * per_row(at, &row.term_scale)
+    gradient: Lanes = term_again(at, LOGITS, TERMS, &row.shift) * pinned(at, 4, &row.term_scale)
     write(at, GRADIENT, gradient if at.flags & LABELS_LATER else with_label(at, row, gradient))
 
 
@@ -85,7 +85,8 @@ cdef void write_label_gradient(const Tile* tile, const void* rows, void* unused)
             write_from_terms(tile, group, label_gradient_step, row, flags, &row.shift)
         else:
             write_from_terms(
-                tile, group, label_gradient_step, row, flags | LABELS_LATER | QUICK, &row.shift
+                tile, group, label_gradient_step, row, flags | LABELS_LATER | QUICK | PINS,
+                &row.shift
             )
             amend_labels(tile, group, row)
 

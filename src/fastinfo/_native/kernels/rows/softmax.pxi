@@ -8,7 +8,7 @@ from fastinfo._native.maths.normaliser cimport (
 
 cdef struct Softmax:
     Lanes total, inverse, inverse_error
-    const Shift* shift  # for rows in pieces
+    Shift shift  # for rows in pieces
 
 cdef struct LogSoftmax:
     Lanes peak, log_winner
@@ -25,24 +25,18 @@ cdef inline void softmax_step(const Cursor* at, Totals* totals) noexcept nogil:
     cdef const Softmax* row = <const Softmax*>at.row
     # A whole row's total is in the units of its stored terms.
     stored = at.flags & TERMS_STORED
-    value: Lanes = read(at, TERMS) if stored else term_again(at, LOGITS, TERMS, row.shift)
+    value: Lanes = read(at, TERMS) if stored else term_again(at, LOGITS, TERMS, &row.shift)
     if FUSED:
-        correction: Lanes = value * per_row(at, &row.inverse_error)
-        write(at, OUTPUT, mul_add(value, per_row(at, &row.inverse), correction))
+        correction: Lanes = value * pinned(at, 4, &row.inverse_error)
+        write(at, OUTPUT, mul_add(value, pinned(at, 5, &row.inverse), correction))
     else:
-        write(at, OUTPUT, value / per_row(at, &row.total))
+        write(at, OUTPUT, value / pinned(at, 4, &row.total))
 
 
 cdef void write_softmax(const Tile* tile, const void* rows, void* unused) noexcept nogil:
-    cdef Softmax row  # the step's stores cannot change a copy, so it stays in registers
     for group in range(tile.groups):
-        given = <const Softmax*>rows + group
-        row.total, row.inverse, row.inverse_error = given.total, given.inverse, given.inverse_error
-        row.shift = given.shift
-        if tile.whole:
-            sweep_quickly(tile, group, softmax_step, &row, TERMS_STORED | QUICK)
-        else:
-            write_from_terms(tile, group, softmax_step, &row, STREAMS_THROUGH | QUICK, row.shift)
+        row = <const Softmax*>rows + group
+        write_from_terms(tile, group, softmax_step, row, STREAMS_THROUGH | QUICK | PINS, &row.shift)
 
 
 cdef void sum_plainly(const Tile* tile, Normaliser* rows) noexcept nogil:
@@ -71,12 +65,10 @@ cdef void find_rough_normalisers(const Tile* tile, const void* unused, void* fou
 
 cdef void softmax_in_passes(Batch* batch, TileFunction find) noexcept nogil:
     rows = <Softmax*>group_array(batch, sizeof(Softmax))
-    shifts = <Shift*>group_array(batch, sizeof(Shift))
     normalisers = normalise(batch, find)
     for group in range(batch.groups):
         batch.results[0][group] = normalisers[group].peak + log1p(normalisers[group].rest)
-        prepare_terms(batch, &normalisers[group], &shifts[group])
-        rows[group].shift = &shifts[group]
+        prepare_terms(batch, &normalisers[group], &rows[group].shift)
         total: Lanes = total_of_terms(&normalisers[group])
         set_total(&rows[group], total / normalisers[group].rescale if batch.whole else total)
     write_outputs(batch, write_softmax, rows)
@@ -104,19 +96,15 @@ cdef void logsumexp(void* context) noexcept nogil:
 cdef inline void log_softmax_step(const Cursor* at, Totals* totals) noexcept nogil:
     """(x - peak) / T and the winner's log-probability are both <= 0, so nothing cancels."""
     cdef const LogSoftmax* row = <const LogSoftmax*>at.row
-    gap: Lanes = read(at, LOGITS) - per_row(at, &row.peak)
+    gap: Lanes = read(at, LOGITS) - pinned(at, 0, &row.peak)
     inverse_temperature: Lanes = splat(at.tile.settings.inverse_temperature)
-    write(at, OUTPUT, mul_add(gap, inverse_temperature, per_row(at, &row.log_winner)))
+    write(at, OUTPUT, mul_add(gap, inverse_temperature, pinned(at, 1, &row.log_winner)))
 
 
 cdef void write_log_softmax(const Tile* tile, const void* rows, void* unused) noexcept nogil:
-    cdef LogSoftmax row  # a copy, as in write_softmax
     for group in range(tile.groups):
-        given = <const LogSoftmax*>rows + group
-        row.peak, row.log_winner = given.peak, given.log_winner
-        sweep_light(
-            tile, group, log_softmax_step, &row, STREAMS_THROUGH | QUICK
-        )
+        row = <const LogSoftmax*>rows + group
+        sweep_light(tile, group, log_softmax_step, row, STREAMS_THROUGH | QUICK | PINS)
 
 
 cdef void find_before_writing(const Tile* tile, const void* unused, void* rows) noexcept nogil:
