@@ -10,11 +10,13 @@ from pathlib import Path
 
 NATIVE = Path(__file__).parents[1] / "src/fastinfo/_native"
 BASE = {"simd", "system", "job"}
+KERNELS_MODULE = {"loop", "maths", "kernels"}
 MAY_USE = {
     "simd": set(),
     "system": set(),
     "job": set(),
     "engine": {"system", "job"},
+    "counting": {"job", "engine"},
     "loop": BASE,
     "maths": BASE | {"loop"},
     "kernels": BASE | {"loop", "maths"},
@@ -49,7 +51,7 @@ def crossings(native: Path) -> Iterator[str]:
         for layer in set(IMPORT.findall(code)) & MAY_USE.keys() - allowed:
             yield f"{path}: imports from {layer}/"
         # The engine and the kernels are separate modules, so they may reuse each other's names.
-        same_module = {"engine"} if layers[path] == "engine" else {"loop", "maths", "kernels"}
+        same_module = KERNELS_MODULE if layers[path] in KERNELS_MODULE else {"engine"}
         if layers[path] in same_module:
             for name in sorted(set(USE.findall(code)) & homes.keys()):
                 if not homes[name] & allowed and homes[name] & same_module:

@@ -10,6 +10,7 @@ from libc.string cimport memcpy, memset
 
 # The words that every included file uses. Each one cimports its own mathematics by name.
 from fastinfo._native.job.job cimport *
+from fastinfo._native.loop.step cimport *
 from fastinfo._native.loop.sweep cimport *
 from fastinfo._native.loop.types cimport *
 from fastinfo._native.simd.lanes cimport *

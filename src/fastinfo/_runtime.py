@@ -11,7 +11,7 @@ from fastinfo import _dispatch, _engine
 from fastinfo._docs import documented
 
 __all__ = ["get_num_threads", "release_memory", "set_num_threads", "show_config"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def _read_words(path: str) -> list[str]:

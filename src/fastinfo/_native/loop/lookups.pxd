@@ -1,6 +1,7 @@
 # Things to find in a tile that need less than a sweep: each row's extremes, and its label's value.
 
 from fastinfo._native.job.job cimport INPUT, Index
+from fastinfo._native.loop.step cimport *
 from fastinfo._native.loop.sweep cimport *
 from fastinfo._native.loop.types cimport Stream, Tile
 from fastinfo._native.simd.lanes cimport *

@@ -3,7 +3,7 @@
 from libc.math cimport fma
 
 from fastinfo._native.job.job cimport Options
-from fastinfo._native.loop.sweep cimport (
+from fastinfo._native.loop.step cimport (
     SECOND_STAGE, TWO_STAGES_ALONG, Cursor, hand_over, handed_at,
 )
 from fastinfo._native.loop.types cimport Settings

@@ -35,9 +35,8 @@ cdef bint is_worth_guessing(const Tile* tile) noexcept nogil:
     cdef Totals first
     sample: Totals = extremes_of_first(tile, 0, HIGH | LOW, SAMPLE)
     spread: Lanes = sample.high - sample.low
-    if lane_flags(
-        (spread > wide) & (spread * tile.settings.rate < MASKED_GAP) & live_rows(tile, 0)
-    ):
+    unmasked: Mask = spread * tile.settings.rate < MASKED_GAP
+    if lane_flags((spread > wide) & unmasked & live_rows(tile, 0)):
         return False
     if tile.across or tile.rows < 4 or is_passed_over(tile, 0):
         return True
@@ -146,9 +145,8 @@ cdef inline void sweep_terms(
         if flags & PLAIN_TOTAL:
             row.rest = totals.sum[REST]
             continue
-        row.rest, row.top = (
-            in_units_of(totals.greatest, totals.sum[REST]), totals.greatest * rescale
-        )
+        row.rest = in_units_of(totals.greatest, totals.sum[REST])
+        row.top = totals.greatest * rescale
         if flags & (WITH_MOMENT | WITH_DRIFT):
             moment: Lanes = only(totals.greatest > 0, totals.sum[MOMENT] / totals.greatest)
             row.moment = moment * tile.settings.inverse_temperature

@@ -4,6 +4,7 @@
 # and 1 - p stay accurate however confident the row is.
 
 from fastinfo._native.job.job cimport *
+from fastinfo._native.loop.step cimport *
 from fastinfo._native.loop.sweep cimport *
 from fastinfo._native.loop.types cimport *
 from fastinfo._native.maths.elementary cimport (
@@ -24,13 +25,13 @@ cdef enum:
     # Flags for sweeps. What to find besides the sum:
     STORE_TERMS = OWN_FLAG  # leave each term in TERMS
     WITH_MOMENT = OWN_FLAG << 1
-    WITH_ARGMAX = OWN_FLAG << 2
-    # T is 1 and no peak is large, which saves three operations a term.
-    SMALL_UNTEMPERED = OWN_FLAG << 3
-    TERMS_STORED = OWN_FLAG << 4
-    WITH_DRIFT = OWN_FLAG << 7  # `moment` weights the second input less x, instead of peak - x
-    PLAIN_TOTAL = OWN_FLAG << 8  # the winner's term stays in the sum
-    TERMS_IN_OUTPUT = OWN_FLAG << 5  # OUTPUT holds the terms, shifted for this piece's peak
+    WITH_DRIFT = OWN_FLAG << 2  # `moment` weights the second input less x, instead of peak - x
+    WITH_ARGMAX = OWN_FLAG << 3
+    PLAIN_TOTAL = OWN_FLAG << 4  # the winner's term stays in the sum
+    # Where terms come from:
+    SMALL_UNTEMPERED = OWN_FLAG << 5  # T is 1 and no peak is large, which saves three operations
+    TERMS_STORED = OWN_FLAG << 6
+    TERMS_IN_OUTPUT = OWN_FLAG << 7  # OUTPUT holds them, shifted for this piece's peak
 
 cdef struct Normaliser:
     Lanes peak

@@ -7,7 +7,7 @@
 from libc.math cimport log as scalar_log
 from libc.math cimport log1p as scalar_log1p
 
-from fastinfo._native.loop.sweep cimport Totals, add
+from fastinfo._native.loop.step cimport Totals, add
 from fastinfo._native.loop.types cimport Settings
 from fastinfo._native.maths.elementary cimport ATANH_TAIL, EXPONENT_UNIT, LN2, octaves_between
 from fastinfo._native.simd.lanes cimport *

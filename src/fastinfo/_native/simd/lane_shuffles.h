@@ -60,7 +60,8 @@ LANES_INLINE Lanes fold_greatest_span(const Lanes* vectors, Index count, const L
         constexpr int BLOCK = SPAN <= QUAD ? QUAD : WIDTH, STEP = SPAN <= QUAD ? 1 : QUAD;
         constexpr int HALF = SPAN / 2;
         Lanes a = fold_greatest_span<HALF>(vectors, count, sums, sum), b = a, later = sum;
-        if (count > HALF) b = fold_greatest_span<HALF>(vectors + HALF, count - HALF, sums + HALF, later);
+        if (count > HALF)
+            b = fold_greatest_span<HALF>(vectors + HALF, count - HALF, sums + HALF, later);
         Lanes even = shuffle<Alternate<BLOCK, STEP, 0>>(a, b, EachLane());
         Lanes odd = shuffle<Alternate<BLOCK, STEP, 1>>(a, b, EachLane());
         sum = shuffle<Alternate<BLOCK, STEP, 0>>(sum, later, EachLane()) +
@@ -70,7 +71,8 @@ LANES_INLINE Lanes fold_greatest_span(const Lanes* vectors, Index count, const L
 }
 
 // Folds `sums` too, into sums[0].
-static __attribute__((noinline)) Lanes fold_greatest(const Lanes* vectors, Index count, Lanes* sums) {
+static __attribute__((noinline))
+Lanes fold_greatest(const Lanes* vectors, Index count, Lanes* sums) {
     Lanes sum, greatest = fold_greatest_span<WIDTH>(vectors, count, sums, sum);
     sums[0] = sum;
     return greatest;

@@ -37,7 +37,8 @@ LANES_INLINE Bits look_up_stored(const word* table, const Lanes* index) {
 LANES_INLINE Bits look_up(const word* table, Lanes index) {
 #if defined(LANES_AVX512)
     auto entries = reinterpret_cast<const real*>(table);
-    return bits_of(X86(permutex2var)(X86(loadu)(entries), __m512i(index.v), X86(loadu)(entries + WIDTH)));
+    Reals low = load(entries).v, high = load(entries + WIDTH).v;
+    return bits_of(X86(permutex2var)(low, __m512i(index.v), high));
 #elif defined(LANES_AVX2)
     auto entries = reinterpret_cast<const real*>(table);
     return bits_of(_mm256_permutevar8x32_ps(load(entries).v, __m256i(index.v)));

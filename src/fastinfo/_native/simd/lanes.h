@@ -155,6 +155,8 @@ LANES_INLINE Lanes only(Mask m, Lanes a) { return from_bits(m.v & bits_of(a).v);
 LANES_INLINE Lanes where(Mask m, Lanes yes, Lanes no) {
 #if defined(LANES_AVX2)
     return X86(blendv)(no.v, yes.v, reinterpret<Reals>(m.v));
+#elif defined(LANES_NEON)
+    return Reals(BY_TYPE(vbslq_f32, vbslq_f64)(BY_TYPE(uint32x4_t, uint64x2_t)(m.v), yes.v, no.v));
 #else
     return from_bits((m.v & bits_of(yes).v) | (~m.v & bits_of(no).v));
 #endif
@@ -164,6 +166,9 @@ LANES_INLINE Mask not_below(Lanes a, Lanes b) { return {~Words(a.v < b.v)}; }
 LANES_INLINE unsigned lane_flags(Mask m) {
 #if defined(LANES_X86_NAME)
     return X86(movemask)(reinterpret<Reals>(m.v));
+#elif defined(LANES_NEON)
+    return BY_TYPE(vaddvq_u32(uint32x4_t(m.v) & (uint32x4_t{1, 2, 4, 8})),
+                   vaddvq_u64(uint64x2_t(m.v) & (uint64x2_t{1, 2})));
 #else
     unsigned flags = 0;
     for (int i = 0; i < WIDTH; i++) flags |= unsigned(m.v[i] & 1) << i;

@@ -1,5 +1,6 @@
-# KL from logits in one pass, by the chain rule, so that a long row's terms are computed once.
+# KL from logits in one pass, by the quickest formula that is accurate for each row.
 #
+# The pieces of a long row are merged by the chain rule, so that its terms are computed once.
 # With P and Q the masses that p and q give to the parts of a row,
 #     KL(p || q) = KL(P || Q) + sum(P KL(p || q within the part)).
 # No term is negative, and a part enters KL(P || Q) as one class would, with its centre for x - y.
@@ -10,6 +11,9 @@ from fastinfo._native.maths.normaliser cimport (
     total_of_terms,
 )
 from fastinfo._native.maths.terms cimport DIVERGENCE, divergence_term
+
+cdef enum:
+    MOST_CANCELLATION = 12  # that the plain formula may suffer
 
 cdef struct PartKL:
     Normalisers normalisers
@@ -86,7 +90,8 @@ cdef bint find_narrow_kl(const Tile* tile, PartKL* parts) noexcept nogil:
 cdef void find_part_kl(const Tile* piece, const void* unused, void* found) noexcept nogil:
     """A large divergence is accurate by the plain formula, log(q's total / p's) - sum(p (x - y)).
 
-    Its error is a few EPSILON of that logarithm, and of 1. Other rows need the careful sweep.
+    Its error is a few EPSILON of that logarithm's parts, and of 1. The other rows need
+    the careful sweep.
     """
     cdef PartKL* parts = <PartKL*>found
     cdef Normalisers* normalisers = <Normalisers*>piece.spare
@@ -99,11 +104,11 @@ cdef void find_part_kl(const Tile* piece, const void* unused, void* found) noexc
     for group in range(tile.groups):
         part, p, q = &parts[group], &normalisers[group].p, &normalisers[group].q
         centre_pair(&normalisers[group], &row, &tile.settings)
-        centre: Lanes = (
-            (row.centre.peak_gap + row.centre.log_ratio) * tile.settings.inverse_temperature
-        )
-        plain: Lanes = centre - p.moment / (p.rest + 1)
-        accurate: Mask = (plain * 12 > magnitude(centre) + 3) & (plain < INF)
+        peak_gap: Lanes = row.centre.peak_gap * tile.settings.inverse_temperature
+        of_rests: Lanes = row.centre.log_ratio * tile.settings.inverse_temperature
+        plain: Lanes = (peak_gap + of_rests) - p.moment / (p.rest + 1)
+        cancelled: Lanes = magnitude(peak_gap) + magnitude(of_rests) + 3
+        accurate: Mask = (plain * MOST_CANCELLATION > cancelled) & (plain < INF)
         part.divergence, part.centre = plain, row.centre
         if piece.whole:
             part.normalisers.p.peak, part.normalisers.q.peak = p.peak, q.peak
