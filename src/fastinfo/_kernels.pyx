@@ -6,7 +6,7 @@ Python sees only `table`, a capsule that it hands to the engine.
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport log as scalar_log
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 # The words that every included file uses. Each one cimports its own mathematics by name.
 from fastinfo._native.job.job cimport *
