@@ -116,13 +116,21 @@ def test_repeated_calls_leak_no_native_memory(set_threads):
     ("sizes", "kept"), [([40, 50, 60], 110), ([60, 100], 100), ([100, 40], 40), ([40, 150], 40)]
 )
 def test_freed_results_keep_at_most_128_mib_until_released(sizes, kept):
-    fastinfo.release_memory()
-    before = resident("VmRSS")
-    for size in sizes:
-        fastinfo.sigmoid(np.broadcast_to(np.float32(0), (size, MIB // 4)))
-    assert (resident("VmRSS") - before) / MIB == pytest.approx(kept, abs=5)
-    fastinfo.release_memory()
-    assert resident("VmRSS") - before < 5 * MIB
+    """It needs a fresh heap: a used one serves large blocks itself, and does not give them back."""
+    code = f"""
+        import resource, numpy as np, fastinfo
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize() / 2**20
+        before = resident()
+        for size in {sizes}:
+            fastinfo.sigmoid(np.broadcast_to(np.float32(0), (size, 2**18)))
+        print(resident() - before)
+        fastinfo.release_memory()
+        print(resident() - before)
+    """
+    held, left = map(float, run_python(code).split())
+    assert held == pytest.approx(kept, abs=5)
+    assert left < 5
 
 
 @needs_plain_malloc

@@ -52,7 +52,9 @@ cdef inline Totals extremes_of_first(
     """Each row's greatest INPUT (HIGH) and least (LOW), passing over NaN."""
     cdef const Stream* x = &tile.stream[INPUT]
     cdef Totals totals
+    cdef Lanes[WIDTH] highs, lows
     cdef Unfolded unfolded
+    unfolded.high, unfolded.low = highs, lows
     clear(&totals)
     if tile.across:
         take_in_vectors(&totals, x.data + group * x.line_step, x.step, length)

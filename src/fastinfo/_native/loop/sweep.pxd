@@ -173,10 +173,10 @@ cdef inline void zero_outputs(const Tile* tile, Index row) noexcept nogil:
 
 # The totals of each row of a group, before they are folded into one lane each.
 cdef struct Unfolded:
-    Lanes sum[4][WIDTH]
-    Lanes high[WIDTH]
-    Lanes low[WIDTH]
-    Lanes greatest[WIDTH]
+    Lanes* sum[4]
+    Lanes* high
+    Lanes* low
+    Lanes* greatest
 
 
 cdef inline void set_aside(
@@ -249,7 +249,12 @@ cdef inline Totals sweep(
 ) noexcept nogil:
     cdef Cursor at
     cdef Totals totals
+    # As separate arrays, those that the step does not use take no room on the stack.
+    cdef Lanes[WIDTH] first, second, third, fourth, highs, lows, greatest
     cdef Unfolded unfolded
+    unfolded.sum[0], unfolded.sum[1] = first, second
+    unfolded.sum[2], unfolded.sum[3] = third, fourth
+    unfolded.high, unfolded.low, unfolded.greatest = highs, lows, greatest
     copy_tile_fields(&at.tile, tile)
     at.row, at.group, at.flags = row, group, flags
     at.lane = at.count = at.skew = at.first = 0

@@ -217,3 +217,10 @@ cdef inline Normaliser* normalise(Batch* batch, TileFunction find) noexcept nogi
 
 cdef void find_moments(const Tile* tile, const void* unused, void* rows) noexcept nogil:
     normalise_tile(tile, rows, WITH_MOMENT | PREFETCH_INPUT)
+
+
+cdef void find_moments_and_terms(const Tile* tile, const void* unused, void* rows) noexcept nogil:
+    if tile.whole or tile.piece_peak != NULL:
+        normalise_tile(tile, rows, WITH_MOMENT | STORE_TERMS | PREFETCH_INPUT | PREFETCH_OUTPUT)
+    else:
+        find_moments(tile, NULL, rows)

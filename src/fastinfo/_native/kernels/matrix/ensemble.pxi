@@ -13,8 +13,7 @@ from fastinfo._native.maths.elementary cimport (
     subtraction_error, twice_atanh,
 )
 from fastinfo._native.maths.normaliser cimport (
-    Normaliser, STORE_TERMS, Shift, TERMS_STORED, WITH_MOMENT, entropy_of, shift_for, sweep_again,
-    term_again, total_of_terms,
+    Normaliser, Shift, TERMS_STORED, entropy_of, shift_for, sweep_again, term_again, total_of_terms,
 )
 from fastinfo._native.maths.terms cimport (
     DIVERGENCE, IMBALANCE, Ratio, excess_of, reduce_ratio, without_excess,
@@ -51,10 +50,8 @@ cdef void normalise_members(
             normalise_members(matrix, band, middle, end, later)
             for group in range(matrix.tile.groups):
                 merge_normalisers(&found[group], &later[group], &matrix.tile.settings)
-    elif matrix.stack.whole:
-        normalise_tile(open_band(matrix, band, 0), found, WITH_MOMENT | STORE_TERMS)
     else:
-        find_moments(open_band(matrix, band, first), NULL, found)
+        find_moments_and_terms(open_band(matrix, band, first), NULL, found)
 
 
 cdef inline Lanes member_mass(const Cursor* at) noexcept nogil:
@@ -194,7 +191,7 @@ cdef Lanes compare_strip(Matrix* matrix, Index strip, Sum* divergence) noexcept 
 cdef void measure_ensemble(Matrix* matrix, Lanes* results) noexcept nogil:
     cdef const Stack* stack = matrix.stack
     cdef real scale = matrix.tile.settings.scale / stack.lines
-    cdef Lanes unit
+    unit: Lanes = splat(1)
     expected: Lanes = describe_members(matrix, &unit) * scale
     divergence: Sum = empty_sum()
     excess: Lanes = splat(0)

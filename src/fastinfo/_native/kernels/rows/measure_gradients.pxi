@@ -7,8 +7,7 @@ from fastinfo._native.maths.elementary cimport (
     add_octaves, or_nan, power_of_two, twice_atanh, weighted,
 )
 from fastinfo._native.maths.normaliser cimport (
-    Normaliser, STORE_TERMS, Shift, WITH_MOMENT, odds, prepare_terms, term_again, total_of_terms,
-    write_from_terms,
+    Shift, odds, prepare_terms, term_again, total_of_terms, write_from_terms,
 )
 from fastinfo._native.maths.terms cimport Ratio, WORKING_EXPONENT, above_zero, reduce_ratio
 
@@ -44,13 +43,6 @@ cdef void write_line_in_gap(const Tile* tile, const void* rows, void* unused) no
     for group in range(tile.groups):
         row = <const LineInGap*>rows + group
         write_from_terms(tile, group, line_in_gap_step, row, flags, &row.shift)
-
-
-cdef void find_moments_and_terms(const Tile* tile, const void* unused, void* rows) noexcept nogil:
-    if tile.whole or tile.piece_peak != NULL:
-        normalise_tile(tile, rows, WITH_MOMENT | STORE_TERMS | PREFETCH_INPUT | PREFETCH_OUTPUT)
-    else:
-        find_moments(tile, NULL, rows)
 
 
 cdef void logsumexp_backward(void* context) noexcept nogil:
