@@ -122,7 +122,7 @@ class Layer:
         else:
             logits = self._sliced_logits(block, out, self.slices)
         if self.bias is not None:
-            self.add_bias(logits)
+            self.add_bias(logits, self.bias)
         return logits
 
     def backward(
@@ -152,8 +152,7 @@ class Layer:
             for_bias = self.sum_rows(gradient)
         return for_features, for_coef, for_bias
 
-    def add_bias(self, logits: Array) -> None:
-        bias: Any = self.bias
+    def add_bias(self, logits: Array, bias: Array) -> None:
         if len(logits) >= _MANY_ROWS and 0 < len(bias) < 64 and logits.flags.c_contiguous:
             # NumPy adds to short rows several times more slowly than to the same rows end to end.
             end = len(logits) - len(logits) % _JOINED_ROWS

@@ -77,11 +77,12 @@ def _blocked(
     operands: _Operands, target: Tensor, settings: Settings, row_mask: Any = None
 ) -> BlockedLoss:
     dtype = settings.logits_dtype(operands[0])
+    input, coef, bias = operands
     if dtype is torch.bfloat16 and _linear_layers.multiplies_bfloat16():
-        input, coef, bias = (each if each is None else each.to(dtype) for each in operands)
+        input, coef = input.to(dtype), coef.to(dtype)
+        bias = None if bias is None else bias.to(dtype)
     else:
         dtype = torch.promote_types(dtype, torch.float32)
-        input, coef, bias = operands
     array_dtype = view(torch.empty(1, dtype=dtype)).dtype
     layer = _linear_layers.fastest_layer(len(input), view(coef), view(bias), array_dtype)
     return BlockedLoss(
@@ -155,6 +156,7 @@ def _prepare(blocked: BlockedLoss, rows: int, wanted: Sequence[bool]) -> _Prepar
     if trains_layer and blocked.count == 1:
         # One block takes less memory than a large layer's gradient, of which a loop over time
         # steps would keep one for each step.
+        block: Block
         (block,) = _bridge.on_pytorch_threads(list, blocked.forward(with_gradient=True))
         gradients = _gradients(blocked.layer, [block], rows, (wanted[0], False, False), True)
         block = block._replace(features=block.features.copy())
@@ -174,7 +176,7 @@ def _differentiable_gradients(
         # Fresh aliases keep the derivatives partial when one operand was made from another.
         operands = [each if each is None else each.view_as(each) for each in saved[:3]]
         loss = _unfused(operands, saved[3], settings)
-    chosen = [operand for operand, wants in zip(operands, wanted, strict=True) if wants]
+    chosen: list[Any] = [operand for operand, wants in zip(operands, wanted, strict=True) if wants]
     found = iter(torch.autograd.grad(loss, chosen, upstream, create_graph=torch.is_grad_enabled()))
     return [next(found) if wants else None for wants in wanted]
 
@@ -329,7 +331,7 @@ def linear_cross_entropy(
             weight=weight,
             ignore_index=-100 if ignore_index is None else ignore_index,
             label_smoothing=label_smoothing,
-            most_rows=options and options.batch_chunk_size,
+            most_rows=None if options is None else options.batch_chunk_size,
         )
         return head_loss((input, linear_weight, linear_bias), target, settings)
     return _pytorchs(

@@ -88,8 +88,8 @@ class PyTorchLayer(Layer):
     def operand(self, values: Array) -> Array:
         return values if values.dtype == self.dtype else converted(values, self.dtype)
 
-    def add_bias(self, logits: Array) -> None:
-        tensor_view(logits).add_(tensor_view(self.bias))
+    def add_bias(self, logits: Array, bias: Array) -> None:
+        tensor_view(logits).add_(tensor_view(bias))
 
     def sum_rows(self, gradient: Array) -> Array:
         total = np.empty(gradient.shape[1], np.float64 if self.dtype == np.float64 else np.float32)
