@@ -1,9 +1,9 @@
 # docs/building.md describes every target.
 
-PYTHON ?= python3
+# The pinned PyTorch and ONNX Runtime, which the tests need, have no build for Python 3.15.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-PYTHON_312 ?= python3.12
-PYTHON_313 ?= python3.13
+PYTHON_NEWEST ?= python3.15
 PYTHON_FREE_THREADED ?= python3.14t
 PYTEST_ARGS ?=
 BASE ?= HEAD
@@ -97,13 +97,13 @@ sanitize: .venv/test-core.txt
 
 # The emulated Python runs setup.py, and the compiler that it starts is the native cross-compiler.
 # Cython would be slow there, so our own Python runs it first.
-ARM_PYTHON := qemu-aarch64 -L "$(ARM_ROOT)" "$(ARM_ROOT)/usr/bin/python3"
+ARM_PYTHON := qemu-aarch64 "$(ARM_ROOT)/bin/python"
+build-aarch64 test-aarch64 count-aarch64: export QEMU_LD_PREFIX := /usr/aarch64-linux-gnu
 build-aarch64: .venv/build.txt $(ARM_ROOT)/ready
 	$(call need,qemu-aarch64,the package qemu-user)
 	$(call need,aarch64-linux-gnu-g++,the package g++-aarch64-linux-gnu)
 	$(BIN)/python -c 'import setup; setup.translate(setup.extensions())'
-	CXX=aarch64-linux-gnu-g++ FASTINFO_BUILD_FLAGS="-idirafter '$(ARM_ROOT)/usr/include'" \
-	$(ARM_PYTHON) $(BUILD_APART)
+	CXX=aarch64-linux-gnu-g++ LDCXXSHARED="aarch64-linux-gnu-g++ -shared" $(ARM_PYTHON) $(BUILD_APART)
 
 ARM_TESTS ?= $(EMULATED_TESTS)
 test-aarch64 count-aarch64: export PYTHONPATH := $(CURDIR)/build/build-aarch64/lib
@@ -114,6 +114,7 @@ count-aarch64: build-aarch64
 	$(BIN)/python tools/count_instructions.py "$(ARM_ROOT)" $(COUNT_ARGS)
 
 $(ARM_ROOT)/ready: | $(BIN)/python
+	$(NEED_MICROMAMBA)
 	$(BIN)/python tools/requirements.py build test-core | tools/aarch64_root.sh "$(@D)" $(BIN)/python
 	touch "$@"
 
@@ -185,15 +186,15 @@ test-qemu: wheel .venv/test-core.txt
 	qemu-x86_64 -cpu Haswell,check=off $(BIN)/python tools/check_dispatch.py avx2
 	qemu-x86_64 -cpu Haswell,check=off $(BIN)/python $(PYTEST) $(EMULATED_TESTS) -k 'not baseline'
 
-# A wheel suits one version of Python, so each further version is reached by another way to install.
+# A wheel suits one version of Python, so the newest is reached by another way to install.
 OLDEST_NUMPY := $(shell sed -n 's/^dependencies = \["numpy>=\(.*\)"\]/\1/p' pyproject.toml)
 CHECK_INSTALL = $(PORTABLE) tools/check_install.sh
+TEST_INSTALLED = pip install -q --no-compile -r '$(CURDIR)/.venv/test-core.txt' \
+	&& cd '$(CURDIR)' && python $(PYTEST) $(CORE_TESTS)
 test-installs: wheel .venv/test-core.txt
 	$(CHECK_INSTALL) $(BIN)/python "$(CURDIR)"/wheelhouse/*.whl \
-		"pip install -q --no-compile numpy==$(OLDEST_NUMPY) -r '$(CURDIR)/.venv/test-core.txt' \
-		&& cd '$(CURDIR)' && python $(PYTEST) $(CORE_TESTS)"
-	$(CHECK_INSTALL) $(PYTHON_312) "$(CURDIR)"/dist/*.tar.gz
-	$(CHECK_INSTALL) $(PYTHON_313) "git+file://$(CURDIR)"
+		"pip install -q --no-compile numpy==$(OLDEST_NUMPY) && $(TEST_INSTALLED)"
+	$(CHECK_INSTALL) $(PYTHON_NEWEST) "git+file://$(CURDIR)" "$(TEST_INSTALLED)"
 
 test-free-threaded: wheel
 	$(CHECK_INSTALL) $(PYTHON_FREE_THREADED) "$(CURDIR)"/dist/*.tar.gz \

@@ -25,7 +25,7 @@ PACKAGE = Path("src/fastinfo")
 KERNELS = PACKAGE / "_kernels.pyx"
 PLATFORM = sysconfig.get_platform()  # the target's, if _PYTHON_HOST_PLATFORM names one
 WINDOWS, MACOS = PLATFORM.startswith("win"), PLATFORM.startswith("macosx")
-JOBS = min(8, os.cpu_count() or 1)  # each can take a gigabyte
+JOBS = min(8, os.process_cpu_count() or 1)  # each can take a gigabyte
 
 # _native/system/cpu.h checks the CPU for each of these flags.
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi2"]
@@ -82,8 +82,8 @@ def module(source: Path, name: str, flags: list[str]) -> Extension:
         include_dirs=[str(PACKAGE / "_native"), str(source.parent), np.get_include()],
         depends=["setup.py", *headers],
         define_macros=[
-            ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
-            ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
+            ("NPY_NO_DEPRECATED_API", "NPY_2_3_API_VERSION"),
+            ("NPY_TARGET_VERSION", "NPY_2_3_API_VERSION"),
         ],
         extra_compile_args=[*FLAGS, "-O3", *flags, *EXTRA_FLAGS],
         extra_link_args=["-pthread", *EXTRA_FLAGS],

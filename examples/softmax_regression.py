@@ -15,7 +15,7 @@ import fastinfo
 def fit(features, labels, l2):
     """The coef and bias that minimise the mean cross-entropy plus l2 * sum(coef**2).
 
-    scikit-learn's LogisticRegression(C) is the same model with l2 = 1 / (2 * C * len(labels)).
+    scikit-learn's LogisticRegression(alpha) is the same model with l2 = alpha / (2 * len(labels)).
     """
     classes, width = labels.max() + 1, features.shape[1]
 

@@ -53,14 +53,14 @@ def test_digits_times_numpy_on_the_same_result():
         np.testing.assert_allclose(got, expected, rtol=1e-12)
 
 
-@pytest.mark.parametrize("inverse_strength", [0.1, 1.0])
-def test_softmax_regression_reaches_scikit_learns_coefficients(inverse_strength):
+@pytest.mark.parametrize("alpha", [10.0, 1.0])
+def test_softmax_regression_reaches_scikit_learns_coefficients(alpha):
     images, labels = load_digits(return_X_y=True)
     images, labels = images[:500] / 16, labels[:500]
-    expected = LogisticRegression(C=inverse_strength, solver="newton-cg", tol=1e-12)
+    expected = LogisticRegression(alpha=alpha, solver="newton-cg", tol=1e-12)
     expected.fit(images, labels)
     fit = importlib.import_module("softmax_regression").fit
-    coef, bias = fit(images, labels, l2=1 / (2 * inverse_strength * len(labels)))
+    coef, bias = fit(images, labels, l2=alpha / (2 * len(labels)))
     np.testing.assert_allclose(coef, expected.coef_, atol=2e-4)
     np.testing.assert_allclose(bias, expected.intercept_, atol=2e-3)
 

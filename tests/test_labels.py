@@ -152,7 +152,7 @@ def test_a_bad_column_is_named(convert, column, message):
     ("labels", "message"),
     [
         ([[0, 1], [0, 0.5]], "column 1 of labels holds 0.5"),
-        (np.append(np.zeros(20_000, "f4"), 0.5), "labels holds 0.5"),
+        (np.append(np.zeros(20_000, "f4"), np.float32(0.5)), "labels holds 0.5"),
         (np.array([1, 0.5], object), "holds 0.5"),
         (np.array([[[0, 0], [0, np.nan]]]), r"column \(1, 1\) of labels has a missing"),
         ([["a", "b"], ["a", np.nan]], "column 1 of labels has a missing"),

@@ -1,27 +1,14 @@
 #!/bin/sh
-# Unpack Debian's arm64 Python, and aarch64 wheels of the requirements on standard input, into a
-# directory for qemu-aarch64. It needs no privileges and leaves the system's own packages alone.
+# Set up CPython for aarch64 Linux, with wheels of the requirements on standard input, in a
+# directory for qemu-aarch64. Its version is that of PYTHON.
 # Usage: aarch64_root.sh DIRECTORY PYTHON
 set -eu
-mkdir -p "$1"
-root=$(cd "$1" && pwd)
-apt=$root/apt
-mkdir -p "$apt/lists/partial" "$apt/archives/partial"
-touch "$apt/status"
-cat > "$apt/requirements.txt"
-
-arm64_apt() {
-    apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::Cache="$apt" \
-        -o Dir::State="$apt" -o Dir::State::status="$apt/status" -o Debug::NoLocking=1 "$@"
-}
-arm64_apt update
-arm64_apt install --download-only --no-install-recommends python3 libpython3-dev libstdc++6
-for package in "$apt"/archives/*.deb; do
-    dpkg -x "$package" "$root"
-done
-
-version=$(readlink "$root/usr/bin/python3" | sed s/python//)
-"$2" -m pip install -q --upgrade --only-binary :all: --python-version "$version" \
+version=$("$2" -c 'import sysconfig; print(sysconfig.get_python_version())')
+rm -rf "$1"
+micromamba create -q -y -p "$1" --platform linux-aarch64 -c conda-forge "python=$version" < /dev/null
+"$2" -m pip install -q --upgrade --no-warn-conflicts --only-binary :all: \
     --platform manylinux_2_28_aarch64 --platform manylinux_2_27_aarch64 \
-    --platform manylinux2014_aarch64 --target "$root/usr/lib/python3/dist-packages" \
-    -r "$apt/requirements.txt"
+    --platform manylinux2014_aarch64 --target "$1/lib/python$version/site-packages" -r /dev/stdin
+
+# Cython cannot start its workers under qemu, so its own files must not make its output look stale.
+find "$1" -name '*.pxd' -exec touch -t 200001010000 {} +

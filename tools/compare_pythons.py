@@ -78,7 +78,7 @@ def check_results(cases: list[Case], ours: Worker, theirs: Worker) -> None:
             for a, b in zip(got, wanted, strict=True):
                 tolerance = ULPS * np.finfo(b.dtype).eps
                 np.testing.assert_allclose(a, b, tolerance, err_msg=f"{case}, {isa}", strict=True)
-            alike += all(map(np.array_equal, got, wanted))
+            alike += all(map(np.array_equal, got, wanted, strict=True))
         print(f"{isa}: all {len(cases)} results agree, {alike} of them to the bit")
 
 

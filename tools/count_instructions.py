@@ -38,9 +38,9 @@ print(json.dumps([",".join(ranges), calls]))
 
 def emulate(root: Path, log: Path, choices: dict, qemu_options: list[str]) -> tuple[str, list]:
     """The addresses of the kernels' code, and each call's name, size and part of the log."""
-    python = [root / "usr/bin/python3", "-c", EMULATED, log, json.dumps(choices)]
+    python = [root / "bin/python", "-c", EMULATED, log, json.dumps(choices)]
     settings = {"FASTINFO_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
-    command = ["qemu-aarch64", "-L", root, *qemu_options, *python]
+    command = ["qemu-aarch64", *qemu_options, *python]
     return json.loads(subprocess.check_output(command, env=os.environ | settings))
 
 

@@ -28,7 +28,7 @@ class System(NamedTuple):
 
 
 def macos(processor: str, version: str) -> dict[str, str]:
-    """What cibuildwheel sets by default for CPython 3.11, which has its lowest targets."""
+    """What cibuildwheel sets by default for CPython 3.14."""
     return {
         "_PYTHON_HOST_PLATFORM": f"macosx-{version}-{processor}",
         "ARCHFLAGS": f"-arch {processor}",
@@ -39,7 +39,7 @@ def macos(processor: str, version: str) -> dict[str, str]:
 SYSTEMS = {
     "macos-x86_64": System(
         "x86_64-macos.{MACOSX_DEPLOYMENT_TARGET}",
-        macos("x86_64", "10.9"),
+        macos("x86_64", "10.15"),
         "osx-64",
         "macosx_14_0_x86_64",
     ),

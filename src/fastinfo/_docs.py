@@ -3,9 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+from typing import Any
 
 # The entries are numpydoc's, without their defaults, which are read from each signature.
 _SHARED_PARAMETERS = """\
@@ -71,7 +69,7 @@ def _entry(parameter: inspect.Parameter, kind: str, description: str) -> str:
     return f"{parameter.name} : {kind}{description}"
 
 
-def documented(like: Callable[..., Any] | None = None) -> Callable[[_Function], _Function]:
+def documented[F: Callable[..., Any]](like: Callable[..., Any] | None = None) -> Callable[[F], F]:
     """Complete a numpydoc docstring, and make the signature print without its annotations.
 
     The docstring describes only the parameters that are the function's own. The others are taken

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from types import FunctionType, SimpleNamespace
-from typing import Any, ParamSpec
+from typing import Any
 
 from fastinfo import _dispatch  # noqa: F401 (it loads the kernels)
 from fastinfo._docs import docstring_of, documented, sections_of
 from fastinfo._engine import kernels
 from fastinfo._types import Array, Result
-
-_Arguments = ParamSpec("_Arguments")
 
 _RETURNS = """\
 loss : np.float64 or ndarray
@@ -18,7 +16,7 @@ grad : ndarray
     In the shape of `{first}`. With ``reduction="none"``, each element's is that of its own loss."""
 
 
-def gradient_twin(loss: Callable[_Arguments, Result]) -> Callable[_Arguments, tuple[Result, Array]]:
+def gradient_twin[**P](loss: Callable[P, Result]) -> Callable[P, tuple[Result, Array]]:
     """Copy a loss that runs `kernels.name`, so that the copy runs `kernels.name_and_grad`.
 
     The copy is the same code under other globals. A wrapper that passed its arguments on would

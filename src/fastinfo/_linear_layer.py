@@ -62,12 +62,12 @@ def _multiply_unthreaded(left: Array, right: Array, out: Array | None = None) ->
     """
     (rows, terms), columns = left.shape, right.shape[1]
     step = max(_UNTHREADED_PRODUCT // (min(rows, terms) * columns or 1), 1)
+    out = np.empty((rows, columns), left.dtype) if out is None else out
     if rows < terms:
-        out = np.matmul(left[:, :step], right[:step], out)
+        np.matmul(left[:, :step], right[:step], out)
         for start in range(step, terms, step):
             out += left[:, start : start + step] @ right[start : start + step]
         return out
-    out = np.empty((rows, columns), left.dtype) if out is None else out
     for start in range(0, rows, step):
         np.matmul(left[start : start + step], right, out[start : start + step])
     return out

@@ -141,7 +141,7 @@ def perplexity(
     6.0000
     """
     loss = cross_entropy(logits, target, axis=axis, ignore_index=ignore_index)
-    return np.float64(np.inf) if loss > _LARGEST_LOG else np.exp(loss)
+    return np.float64(np.inf if loss > _LARGEST_LOG else np.exp(loss))
 
 
 _LARGEST_LOG = 709.782712893384  # of a float64; np.exp warns beyond it

@@ -1,7 +1,7 @@
 """Names for the annotations of the public functions."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import numpy.typing
@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 
 __all__ = ["Array", "ArrayLike", "Axis", "Indices", "MaybeNone", "Out", "Reduction", "Result"]
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 # Type checkers take a list such as [[0.5, 0.5], [1, 0]] for one of objects, which NumPy's refuses.
-ArrayLike: TypeAlias = numpy.typing.ArrayLike | Sequence[Any]
-Indices: TypeAlias = NDArray[np.int64]
-Out: TypeAlias = Any  # an ndarray or a CPU tensor of the result's shape and dtype, or None
-Axis: TypeAlias = int | tuple[int, ...] | None
-Reduction: TypeAlias = Literal["mean", "sum", "none"]
+type ArrayLike = numpy.typing.ArrayLike | Sequence[Any]
+type Indices = NDArray[np.int64]
+type Out = Any  # an ndarray or a CPU tensor of the result's shape and dtype, or None
+type Axis = int | tuple[int, ...] | None
+type Reduction = Literal["mean", "sum", "none"]
 
 # `Array | MaybeNone` is None only when the caller's arguments say so. A type checker holds its
 # uses to those of an array, and does not ask for a test against None.
-MaybeNone: TypeAlias = Any
+type MaybeNone = Any
 
 if TYPE_CHECKING:
 
@@ -36,6 +36,6 @@ if TYPE_CHECKING:
         __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __add__  # type: ignore[assignment]
         __truediv__ = __rtruediv__ = __add__  # type: ignore[assignment]
 
-    Result: TypeAlias = ArrayOrFloat
+    type Result = ArrayOrFloat
 else:
-    Result = NDArray[np.floating] | np.floating
+    type Result = NDArray[np.floating] | np.floating

@@ -271,11 +271,11 @@ def test_calls_from_several_threads_leave_blas_its_thread_count(blocks):
     assert BLAS.info() == before
 
 
-@pytest.mark.parametrize(("cores", "library"), [({0}, "PyTorchLayer"), ({0, 1}, "ThreadedLayer")])
+@pytest.mark.parametrize(("cores", "library"), [(1, "PyTorchLayer"), (2, "ThreadedLayer")])
 def test_a_caller_bound_to_one_core_uses_pytorchs_threads(cores, library, monkeypatch):
     monkeypatch.setattr(_linear_layers, "_faster_blas", lambda: BLAS)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: cores, raising=False)
+    monkeypatch.setattr("os.process_cpu_count", lambda: cores)
     coef = np.zeros((1024, 1024), np.float32)
     assert type(_linear_layers.fastest_layer(1024, coef, None, coef.dtype)).__name__ == library
 

@@ -3,15 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from fastinfo.bench.cases import FUNCTIONS
 from fastinfo.bench.results import MINE, Cell, Entry, Results, geometric_mean, ratio
 
 _WEAKEST_SHOWN = 10
 _CORES_SLACK = 0.3  # CPU clocks are coarse
-_Key = TypeVar("_Key", bound=Hashable)
-_Item = TypeVar("_Item")
 
 
 class Table(NamedTuple):
@@ -65,8 +63,10 @@ def in_table_order(cells: Iterable[Cell]) -> list[Cell]:
     return sorted(cells, key=lambda c: (position.get(c.function, len(position)), c.data.dtype))
 
 
-def group(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
-    groups: dict[_Key, list[_Item]] = {}
+def group[Item, Key: Hashable](
+    items: Iterable[Item], key: Callable[[Item], Key]
+) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups

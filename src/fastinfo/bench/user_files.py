@@ -58,7 +58,7 @@ def own_dtype(array: np.ndarray) -> str:
 
 
 def own_layout(array: np.ndarray) -> str:
-    return "fortran" if np.isfortran(array) else "contiguous"
+    return "fortran" if array.flags.fnc else "contiguous"
 
 
 def functions_supplied_by(arrays: Arrays) -> list[str]:

@@ -82,7 +82,7 @@ def log_loss(
         proba = _probabilities(y_proba)
         weights = _weights(sample_weight, len(proba))
         rows, picked = _true_class_probabilities(_label_array(y_true), proba, labels)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         from sklearn import metrics
 
         return metrics.log_loss(
@@ -129,7 +129,7 @@ def mutual_info_score(
         if contingency is None:
             return float(informations_of(*_clusterings(labels_true, labels_pred)))
         return _information_of_table(contingency)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         from sklearn import metrics
 
         return metrics.mutual_info_score(labels_true, labels_pred, contingency=contingency)
@@ -157,7 +157,7 @@ def normalized_mutual_info_score(
     try:
         average = _AVERAGES[average_method]
         true, predicted = _clusterings(labels_true, labels_pred)
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         from sklearn import metrics
 
         return metrics.normalized_mutual_info_score(

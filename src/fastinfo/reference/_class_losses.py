@@ -26,7 +26,7 @@ from fastinfo.reference._softmax import log_softmax
 def _classes_first(x: ArrayLike, axis: Axis) -> Floats:
     """The class axes merged into one leading axis, so that per-row values broadcast."""
     x = np.atleast_1d(_floats(x))
-    axes = np.arange(x.ndim) if axis is None else np.atleast_1d(axis)
+    axes = range(x.ndim) if axis is None else np.atleast_1d(axis).tolist()
     x = np.moveaxis(x, axes, range(len(axes)))
     return x.reshape(np.prod(x.shape[: len(axes)], dtype=int), *x.shape[len(axes) :])
 

@@ -21,13 +21,13 @@ class _Graph:
         self.dtype = dtype
         self.nodes: list[Any] = []
 
-    def add(self, operator: str, inputs: Sequence[Any], **attributes: Any) -> "_Value":
+    def add(self, operator: str, inputs: Sequence[Any], **attributes: Any) -> _Value:
         names = [self._as_value(value).name for value in inputs]
         output = _Value(self, f"value{len(self.nodes)}")
         self.nodes.append(helper.make_node(operator, names, [output.name], **attributes))
         return output
 
-    def _as_value(self, value: Any) -> "_Value":
+    def _as_value(self, value: Any) -> _Value:
         if isinstance(value, _Value):
             return value
         # A list is a list of axes; anything else is a number to compute with.
@@ -41,39 +41,39 @@ class _Value:
     def __init__(self, graph: _Graph, name: str, shape: tuple[int, ...] | None = None) -> None:
         self.graph, self.name, self.shape = graph, name, shape
 
-    def apply(self, operator: str, *others: Any, **attributes: Any) -> "_Value":
+    def apply(self, operator: str, *others: Any, **attributes: Any) -> _Value:
         return self.graph.add(operator, [self, *others], **attributes)
 
-    def __add__(self, other: Any) -> "_Value":
+    def __add__(self, other: Any) -> _Value:
         return self.apply("Add", other)
 
-    def __sub__(self, other: Any) -> "_Value":
+    def __sub__(self, other: Any) -> _Value:
         return self.apply("Sub", other)
 
-    def __mul__(self, other: Any) -> "_Value":
+    def __mul__(self, other: Any) -> _Value:
         return self.apply("Mul", other)
 
-    def __truediv__(self, other: Any) -> "_Value":
+    def __truediv__(self, other: Any) -> _Value:
         return self.apply("Div", other)
 
-    def __neg__(self) -> "_Value":
+    def __neg__(self) -> _Value:
         return self.apply("Neg")
 
     __rmul__ = __mul__
 
-    def sum(self, axis: int, keepdims: bool = False) -> "_Value":
+    def sum(self, axis: int, keepdims: bool = False) -> _Value:
         return self.apply("ReduceSum", [axis], keepdims=int(keepdims))
 
-    def max(self, axis: int, keepdims: bool = False) -> "_Value":
+    def max(self, axis: int, keepdims: bool = False) -> _Value:
         return self.apply("ReduceMax", [axis], keepdims=int(keepdims))
 
-    def mean(self) -> "_Value":
+    def mean(self) -> _Value:
         return self.apply("ReduceMean", keepdims=0)
 
-    def argmax(self, axis: int) -> "_Value":
+    def argmax(self, axis: int) -> _Value:
         return self.apply("ArgMax", axis=axis, keepdims=0)
 
-    def squeeze(self, axis: int) -> "_Value":
+    def squeeze(self, axis: int) -> _Value:
         return self.apply("Squeeze", [axis])
 
 

@@ -6,7 +6,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -16,13 +16,12 @@ from fastinfo.compat.dask._inputs import Argument, DaskArray, read
 
 Axis = int | tuple[int, ...] | None
 Shape = tuple[Any, ...]  # a length that Dask does not know yet is NaN
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def lazy_form_of(eager: Callable[..., Any]) -> Callable[[Function], Function]:
+def lazy_form_of[F: Callable[..., Any]](eager: Callable[..., Any]) -> Callable[[F], F]:
     """Give a function the options and docstring of its NumPy form, with its own example."""
 
-    def document(function: Function) -> Function:
+    def document(function: F) -> F:
         options = [p for p in inspect.signature(eager).parameters.values() if p.name != "out"]
         function.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
         if function.__doc__ and eager.__doc__:
@@ -66,7 +65,7 @@ class Blocks:
         self.constants: dict[str, Any] = {}
 
     @classmethod
-    def over(cls, name: str, values: Any, axis: Axis = ()) -> "Blocks":
+    def over(cls, name: str, values: Any, axis: Axis = ()) -> Blocks:
         """Start from an argument that has the call's whole shape."""
         first = read(values, name)
         blocks = cls(first.array.shape, axis)

@@ -66,7 +66,7 @@ def entropy(
     arrays, dropped = aligned[: len(arrays)], aligned[len(arrays) :]
     if dropped:
         # A probability of zero adds nothing to the total or to the measure.
-        unwanted = np.logical_or.reduce(dropped)
+        unwanted: Any = np.logical_or.reduce(dropped)
         arrays = [np.where(unwanted, array.dtype.type(0), array) for array in arrays]
 
     if qk is None:
@@ -181,6 +181,7 @@ def _measure(
         with np.errstate(invalid="ignore"):
             shares = np.broadcast_arrays(*(x / x.sum(axis, keepdims=True) for x in arrays))
         result = function(*np.abs(shares), axis, keepdims=keepdims)
-        lowest = np.min(shares, axis=0).min(axis, keepdims=keepdims)  # NaN if any share is
+        lower: Any = np.min(shares, axis=0)
+        lowest = lower.min(axis, keepdims=keepdims)  # NaN if any share is
         return np.where(lowest < 0, if_mixed_signs, result)[()]
     return result if all(array.size for array in arrays) else np.zeros_like(result)[()]

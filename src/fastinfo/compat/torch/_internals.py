@@ -28,7 +28,7 @@ def _address_of(symbol: str) -> int | None:
         # Only Windows does not look for a symbol in a library's dependencies.
         library = ctypes.CDLL("torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__)
         return ctypes.cast(getattr(library, symbol), ctypes.c_void_p).value
-    except (AttributeError, OSError):
+    except AttributeError, OSError:
         MISSING.append(symbol)
         return None
 

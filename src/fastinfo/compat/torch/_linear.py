@@ -261,7 +261,7 @@ def head_loss(operands: _Operands, target: Tensor, settings: Settings) -> Tensor
         wanted = [records and each is not None and each.requires_grad for each in operands]
         try:
             return _record_loss(*operands, target, (settings, wanted))
-        except (IndexError, TypeError, ValueError):
+        except IndexError, TypeError, ValueError:
             pass  # PyTorch refuses it in its own words or, as with a negative weight, accepts it.
     return _unfused(operands, target, settings)
 
@@ -284,7 +284,7 @@ def linear_cross_entropy(
     reduction: str = "mean",
     ignore_index: int | None = None,
     label_smoothing: float = 0.0,
-    options: "LinearCrossEntropyOptions | None" = None,
+    options: LinearCrossEntropyOptions | None = None,
 ) -> Tensor:
     """cross_entropy(linear(input, linear_weight, linear_bias), target), as PyTorch 2.13 has it.
 

@@ -122,7 +122,7 @@ class ThreadedLayer(PyTorchLayer):
 def _can_start(threads: int) -> bool:
     """Whether this many new threads would run side by side."""
     # They inherit the caller's cores, of which OMP_PROC_BIND leaves it one.
-    if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) < threads:
+    if (os.process_cpu_count() or 1) < threads:
         return False
     return threading.main_thread().is_alive()  # Executors take no work once it has ended.
 

@@ -47,7 +47,7 @@ class HeadInput(Tensor):
     hidden: Tensor
 
     @classmethod
-    def of(cls, hidden: Tensor) -> "HeadInput":
+    def of(cls, hidden: Tensor) -> HeadInput:
         marked = hidden.as_subclass(cls)
         marked.hidden = hidden
         return marked
@@ -120,7 +120,7 @@ class DeferredLogits(Tensor):
     scale: float
     result: Tensor | None  # the values, once they are computed
 
-    def __new__(cls, product: _Product, scale: float, dtype: torch.dtype) -> "DeferredLogits":
+    def __new__(cls, product: _Product, scale: float, dtype: torch.dtype) -> DeferredLogits:
         shape = (*product.hidden.shape[:-1], len(product.weight))
         self = _internals.make_wrapper_subclass(
             cls,

@@ -1,7 +1,7 @@
 """A causal language model's loss, and the hooks that fuse its head into that loss."""
 
 import contextvars
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,8 +12,6 @@ from transformers.utils import ModelOutput
 from fastinfo.compat.torch import _bridge, cross_entropy
 from fastinfo.compat.torch._linear import Settings, head_loss
 from fastinfo.compat.transformers._deferred import DeferredLogits, HeadInput
-
-_Model = TypeVar("_Model", bound=nn.Module)
 
 # The head of the model that this thread is calling with labels, if there is one.
 _deferring_head = contextvars.ContextVar[nn.Module | None]("deferring_head", default=None)
@@ -137,7 +135,7 @@ def _language_model(model: nn.Module) -> Any:
     raise ValueError(f"cannot fuse the head of {type(inner).__name__}: {reason}")
 
 
-def fuse_head(model: _Model) -> _Model:
+def fuse_head[Model: nn.Module](model: Model) -> Model:
     """Make each call with `labels=` take the head and the loss together, without the logits.
 
     The loss and its gradients are the model's own, and other calls are unchanged. While gradients
