@@ -4,6 +4,7 @@ import inspect
 import itertools
 import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -268,6 +269,17 @@ def test_calls_from_several_threads_leave_blas_its_thread_count(blocks):
     for action in (threading.Thread.start, threading.Thread.join):
         list(map(action, threads))
     assert_close(losses, [functional.linear_cross_entropy(**arguments)] * 15)
+    assert BLAS.info() == before
+
+
+def test_blas_gets_its_threads_back_when_the_first_caller_leaves_first(monkeypatch):
+    monkeypatch.setattr(_linear_layers, "_faster_blas", lambda: BLAS)
+    before, second = BLAS.info(), _linear_layers._unthreaded_blas()
+    with ThreadPoolExecutor(1) as other_thread:
+        with _linear_layers._unthreaded_blas():
+            other_thread.submit(second.__enter__).result()
+            assert {each["num_threads"] for each in BLAS.info()} == {1}
+        other_thread.submit(second.__exit__, None, None, None).result()
     assert BLAS.info() == before
 
 

@@ -7,7 +7,7 @@ too, where that keeps little memory. The backward pass then only scales by the u
 import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,9 +20,6 @@ from fastinfo._linear_layer import Layer
 from fastinfo.compat.torch import _bridge, _internals, _linear_layers
 from fastinfo.compat.torch._bridge import tensor_view, view
 from fastinfo.compat.torch._functional import cross_entropy
-
-if TYPE_CHECKING:
-    from torch.nn import LinearCrossEntropyOptions
 
 _AUTOCAST_FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 _FLOATS = (*_AUTOCAST_FLOATS, torch.float64)
@@ -284,7 +281,7 @@ def linear_cross_entropy(
     reduction: str = "mean",
     ignore_index: int | None = None,
     label_smoothing: float = 0.0,
-    options: LinearCrossEntropyOptions | None = None,
+    options: nn.LinearCrossEntropyOptions | None = None,
 ) -> Tensor:
     """cross_entropy(linear(input, linear_weight, linear_bias), target), as PyTorch 2.13 has it.
 

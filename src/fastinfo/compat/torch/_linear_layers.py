@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -47,26 +47,21 @@ def _faster_blas() -> Any:
     return blas if {each["threading_layer"] for each in blas.info()} == {"pthreads"} else None
 
 
-class _UnthreadedBlas:
-    """Holds OpenBLAS to one thread for as long as any thread is inside."""
-
-    def __init__(self) -> None:
-        self.lock, self.inside, self.limit = threading.Lock(), 0, contextlib.ExitStack()
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if self.inside == 0:
-                self.limit.enter_context(_faster_blas().limit(limits=1))
-            self.inside += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self.lock:
-            self.inside -= 1
-            if self.inside == 0:
-                self.limit.close()
+_BLAS_LIMIT = threading.Lock()
 
 
-_UNTHREADED_BLAS = _UnthreadedBlas()
+@contextlib.contextmanager
+def _unthreaded_blas() -> Iterator[None]:
+    """Hold OpenBLAS to one thread, unless another caller is doing so.
+
+    Its count belongs to the whole process, and threadpoolctl lets only the thread that set a limit
+    lift it. A second caller would take the first one's limit for the count to restore.
+    """
+    with contextlib.ExitStack() as held:
+        if _BLAS_LIMIT.acquire(blocking=False):
+            held.callback(_BLAS_LIMIT.release)
+            held.enter_context(_faster_blas().limit(limits=1))
+        yield
 
 
 def _multiply(left: Array, right: Array, out: Array | None = None) -> Array:
@@ -114,7 +109,7 @@ class ThreadedLayer(PyTorchLayer):
         def share(thread: int) -> Any:
             return sum_in_place(map(function, slices[thread::count]))
 
-        with _UNTHREADED_BLAS, ThreadPoolExecutor(count) as helpers:
+        with _unthreaded_blas(), ThreadPoolExecutor(count) as helpers:
             others = helpers.map(share, range(1, count))
             return sum_in_place([share(0), *others])
 
