@@ -99,6 +99,8 @@ sanitize: .venv/test-core.txt
 # Cython would be slow there, so our own Python runs it first.
 ARM_PYTHON := qemu-aarch64 "$(ARM_ROOT)/bin/python"
 build-aarch64 test-aarch64 count-aarch64: export QEMU_LD_PREFIX := /usr/aarch64-linux-gnu
+# On qemu 7.2's default CPU, which has SVE and SME, NumPy's own matrix products come out wrong.
+build-aarch64 test-aarch64 count-aarch64: export QEMU_CPU := neoverse-n1
 build-aarch64: .venv/build.txt $(ARM_ROOT)/ready
 	$(call need,qemu-aarch64,the package qemu-user)
 	$(call need,aarch64-linux-gnu-g++,the package g++-aarch64-linux-gnu)
