@@ -6,6 +6,7 @@
 cdef enum:
     # Sizes found by measurement. Bytes are those of one operand's tile unless stated.
     SHORT_ROW = 47  # up to this many classes, transposing is cheaper than folding
+    SHORT_ROW_OF_DOUBLES = 31  # the same, if narrow vectors must transpose an output too
     TILE_BYTES = 128 * 1024  # of all a tile's streams together with each input's next tile
     PIECE_BYTES = 128 * 1024
     STRIP_BYTES = 16 * 1024  # of a tile whose vectors run across rows in place
@@ -95,8 +96,10 @@ cdef void choose_rows(Plan* plan, Index row_bytes, Index tile_bytes) noexcept no
     cdef bint interleaved = (  # neighbours in memory are in different rows
         run > 1 and 0 < widest_stride(&job.rows.dim[0]) < widest_stride(&job.classes.dim[0])
     )
+    cdef bint transposes_twice = job.kernel.outputs and not SINGLE and WIDTH <= 4
+    cdef Index longest = SHORT_ROW_OF_DOUBLES if transposes_twice else SHORT_ROW
     plan.across = (
-        (job.classes.size <= SHORT_ROW and job.rows.size >= QUAD) or (interleaved and run >= WIDTH)
+        (job.classes.size <= longest and job.rows.size >= QUAD) or (interleaved and run >= WIDTH)
     )
     if interleaved and plan.across:  # wide strips use each page and cache line well
         rows = clamp(STRIP_BYTES // row_bytes, MAX_ROWS // 2, MAX_ROWS)

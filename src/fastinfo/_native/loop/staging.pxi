@@ -142,24 +142,52 @@ cdef inline Index transposable(Index lines, Index step, Index width) noexcept no
     return (lines - 1) & -WIDTH if step >= width else 0
 
 
+cdef inline void transpose_quad(
+    real* columns, Index pitch, real* lines, Index step, Index group, Index first, Index count,
+    bint writes,
+) noexcept nogil:
+    """Move `count` columns, from the one numbered `first`, of one group of lines."""
+    columns += first * pitch + group * WIDTH
+    lines += group * WIDTH * step + first
+    if writes:
+        columns_to_lines(lines, step, columns, pitch, count)
+    else:
+        lines_to_columns(columns, pitch, lines, step, count)
+
+
+cdef inline void transpose_groups(
+    real* columns, Index pitch, real* lines, Index step, Index groups, Index width, bint writes
+) noexcept nogil:
+    """Move whole groups of lines to their columns or, if `writes`, from them."""
+    # The last quad overlaps the one before it, rather than reach past the line.
+    cdef Index last = width - QUAD, quads = (width + QUAD - 1) // QUAD
+    if step == width == 2:
+        for group in range(groups):
+            if writes:
+                columns_to_pairs(lines + 2 * WIDTH * group, columns + WIDTH * group, pitch)
+            else:
+                pairs_to_columns(columns + WIDTH * group, pitch, lines + 2 * WIDTH * group)
+    elif width < QUAD:
+        for group in range(groups):
+            transpose_quad(columns, pitch, lines, step, group, 0, width, writes)
+    elif step == width and width * sizeof(real) <= CACHE_LINE:  # the longer loop goes inside
+        for i in range(quads):
+            for group in range(groups):
+                first = min(i * QUAD, last)
+                transpose_quad(columns, pitch, lines, step, group, first, QUAD, writes)
+    else:
+        for group in range(groups):
+            for i in range(quads):
+                first = min(i * QUAD, last)
+                transpose_quad(columns, pitch, lines, step, group, first, QUAD, writes)
+
+
 cdef void transpose_in(
     real* columns, Index pitch, const real* source, Index step, Index lines, Index width
 ) noexcept nogil:
     """columns[j * pitch + i] = source[i * step + j]; a last partial vector is padded with 0."""
-    cdef Index done = transposable(lines, step, width), i, j, first
-    for group in range(done // WIDTH):
-        i, j = group * WIDTH, 0
-        if step == width == 2:
-            pairs_to_columns(columns + i, pitch, source + 2 * i)
-            continue
-        while j + QUAD <= width:
-            lines_to_columns(columns + j * pitch + i, pitch, source + i * step + j, step, QUAD)
-            j += QUAD
-        if j < width:  # overlap the previous quad rather than read past the line
-            first = max(width - QUAD, 0)
-            lines_to_columns(
-                columns + first * pitch + i, pitch, source + i * step + first, step, width - first
-            )
+    cdef Index done = transposable(lines, step, width)
+    transpose_groups(columns, pitch, <real*>source, step, done // WIDTH, width, writes=False)
     if done < lines:
         for j in range(width):
             store(columns + j * pitch + round_up(lines) - WIDTH, splat(0))
@@ -174,20 +202,7 @@ cdef void transpose_out(
     """to[i * step + j] = columns[j * pitch + i]."""
     # A narrow line's spill is overwritten by the next line only if no gap lies between them.
     cdef Index done = transposable(lines, step, width) if width >= QUAD or step == width else 0
-    cdef Index i, j, first
-    for group in range(done // WIDTH):
-        i, j = group * WIDTH, 0
-        if step == width == 2:
-            columns_to_pairs(to + 2 * i, columns + i, pitch)
-            continue
-        while j + QUAD <= width:
-            columns_to_lines(to + i * step + j, step, columns + j * pitch + i, pitch, QUAD)
-            j += QUAD
-        if j < width:
-            first = max(width - QUAD, 0)
-            columns_to_lines(
-                to + i * step + first, step, columns + first * pitch + i, pitch, width - first
-            )
+    transpose_groups(<real*>columns, pitch, to, step, done // WIDTH, width, writes=True)
     for i in range(done, lines):
         for j in range(width):
             to[i * step + j] = columns[j * pitch + i]

@@ -165,10 +165,15 @@ cdef inline Totals sweep_row(Cursor* at, Step step) noexcept nogil:
     return totals
 
 
+cdef inline void zero_row(const Tile* tile, int k, Index row) noexcept nogil:
+    if tile.stream[k].data != NULL:
+        fill(tile.stream[k].data + row * tile.stream[k].line_step, 0, tile.length)
+
+
 cdef inline void zero_outputs(const Tile* tile, Index row) noexcept nogil:
-    for k in range(OUTPUT, SECOND_OUTPUT + 1):
-        if tile.stream[k].data != NULL:
-            fill(tile.stream[k].data + row * tile.stream[k].line_step, 0, tile.length)
+    """A loop over the streams would keep a copy of the tile out of registers."""
+    zero_row(tile, OUTPUT, row)
+    zero_row(tile, SECOND_OUTPUT, row)
 
 
 # The totals of each row of a group, before they are folded into one lane each.
@@ -234,7 +239,7 @@ cdef inline bint is_passed_over(const Tile* tile, Index row) noexcept nogil:
     return tile.weights != NULL and (<const real*>tile.weights)[row] == 0
 
 
-cdef inline void copy_tile_fields(Tile* to, const Tile* tile) noexcept nogil:
+cdef inline void copy_tile_fields "copy_tile_fields"(Tile* to, const Tile* tile) noexcept nogil:
     """Field by field, the compiler keeps the used ones in registers and drops the rest."""
     to.stream[0], to.stream[1], to.stream[2] = tile.stream[0], tile.stream[1], tile.stream[2]
     to.stream[3], to.stream[4], to.stream[5] = tile.stream[3], tile.stream[4], tile.stream[5]
@@ -242,6 +247,7 @@ cdef inline void copy_tile_fields(Tile* to, const Tile* tile) noexcept nogil:
     to.across, to.whole, to.streaming = tile.across, tile.whole, tile.streaming
     to.rows, to.groups, to.start, to.length = tile.rows, tile.groups, tile.start, tile.length
     to.weights, to.labels, to.term_rescale = tile.weights, tile.labels, tile.term_rescale
+    to.piece_peak, to.summary_step = tile.piece_peak, tile.summary_step
 
 
 cdef inline Totals sweep(
@@ -301,13 +307,24 @@ cdef inline Totals sweep_light(
     return sweep_quickly(tile, group, step, row, flags)
 
 
+cdef extern from "loop/each_group.h" nogil:
+    # each_group(function, tile, a, b) calls function(tile, group, a, b) for each group.
+    void each_group(...)
+
+
+cdef inline void sweep_group(
+    const Tile* tile, Index group, Step step, int flags, Index row_size, const void* rows,
+    void* found,
+) noexcept nogil:
+    totals: Totals = sweep(tile, group, step, <const char*>rows + group * row_size, flags)
+    if flags & (FOUR_SUMS | HIGH | LOW) or found != NULL and row_size == 0:
+        (<Totals*>found)[group] = totals
+
+
 cdef inline void sweep_groups "sweep_groups"(
     Step step, int flags, Index row_size, const Tile* tile, const void* rows, void* found
 ) noexcept nogil:
-    for group in range(tile.groups):
-        totals: Totals = sweep(tile, group, step, <const char*>rows + group * row_size, flags)
-        if flags & (FOUR_SUMS | HIGH | LOW) or found != NULL and row_size == 0:
-            (<Totals*>found)[group] = totals
+    each_group(sweep_group, tile, step, flags, row_size, rows, found)
 
 
 cdef extern from "loop/specialise.h" nogil:

@@ -55,20 +55,24 @@ cdef bint guess_shifts(const Tile* tile, Shifts* shifts) noexcept nogil:
     return not large
 
 
+cdef inline void find_exact_shift(
+    const Tile* tile, Index group, Shifts* shifts, int headroom
+) noexcept nogil:
+    shift: Shift = shift_with_headroom(extremes(tile, group, HIGH).high, &tile.settings, headroom)
+    shifts.of_group[group] = shift
+    if lane_flags(shift.base != 0) and lane_flags((shift.base != 0) & live_rows(tile, group)):
+        shifts.small = False
+
+
 cdef void find_shifts(const Tile* tile, Shifts* shifts, bint may_guess) noexcept nogil:
     shifts.guessed = (
         may_guess and tile.length >= SHORTEST_GUESSED and tile.rows * tile.length >= FEWEST_GUESSED
         and is_worth_guessing(tile) and guess_shifts(tile, shifts)
     )
-    cdef unsigned large = 0
-    cdef Settings settings = tile.settings  # stores cannot change a copy
+    shifts.small = True
     cdef int headroom = HEADROOM + shifts.extra
-    for group in range(0 if shifts.guessed else tile.groups):
-        peak: Lanes = extremes(tile, group, HIGH).high
-        shifts.of_group[group] = shift_with_headroom(peak, &settings, headroom)
-        if lane_flags(shifts.of_group[group].base != 0):
-            large |= lane_flags((shifts.of_group[group].base != 0) & live_rows(tile, group))
-    shifts.small = not large
+    if not shifts.guessed:
+        each_group(find_exact_shift, tile, shifts, headroom)
 
 
 cdef bint confirm_guesses(const Tile* tile, const Shifts* shifts, Normaliser* rows) noexcept nogil:
@@ -121,40 +125,39 @@ cdef inline void first_nan_step(const Cursor* at, Totals* totals) noexcept nogil
     totals.low = where(x != x, minimum(at.position, totals.low), totals.low)
 
 
-cdef void explain_nan(const Tile* tile, Index group, Normaliser* row) noexcept nogil:
+cdef void explain_nans(const Tile* tile, Normaliser* rows) noexcept nogil:
     """An infinite logit's term is NaN too, but `rest` is to be NaN only if a logit is.
 
     As in NumPy, the first NaN is the maximum.
     """
-    first_nan: Lanes = sweep(tile, group, first_nan_step, NULL, LOW).low
-    row.rest = only((row.rest == row.rest) | (first_nan < INF), row.rest)
-    row.argmax_offset = where(first_nan < INF, first_nan, row.argmax_offset)
+    for group in range(tile.groups):
+        row = &rows[group * tile.summary_step]
+        if lane_flags((row.rest != row.rest) & live_rows(tile, group)):
+            first_nan: Lanes = sweep(tile, group, first_nan_step, NULL, LOW).low
+            row.rest = only((row.rest == row.rest) | (first_nan < INF), row.rest)
+            row.argmax_offset = where(first_nan < INF, first_nan, row.argmax_offset)
 
 
-cdef inline void sweep_terms(
-    const Tile* tile, Shifts* shifts, Normaliser* rows, int flags
+cdef inline void sum_terms(
+    const Tile* tile, Index group, Shifts* shifts, Normaliser* rows, int flags
 ) noexcept nogil:
     rescale: Lanes = splat(1.0 / (1 << MORE_HEADROOM) if flags & PEAK_LAST else 1)
     cdef Step step = rest_step if flags & PEAK_LAST else normaliser_step
-    for group in range(tile.groups):
-        row, shift = &rows[group * tile.summary_step], &shifts.of_group[group]
-        totals: Totals = sweep(tile, group, step, shift, flags)
-        row.peak, row.rescale = shift.peak if flags & WITH_MOMENT else totals.high, rescale
-        if not tile.whole:
-            clear_extras(row)
-        if flags & PLAIN_TOTAL:
-            row.rest = totals.sum[REST]
-            continue
-        row.rest = in_units_of(totals.greatest, totals.sum[REST])
-        row.top = totals.greatest * rescale
-        if flags & (WITH_MOMENT | WITH_DRIFT):
-            moment: Lanes = only(totals.greatest > 0, totals.sum[MOMENT] / totals.greatest)
-            row.moment = moment * tile.settings.inverse_temperature
-        if flags & WITH_ARGMAX:
-            row.argmax_start, row.argmax_offset = splat(tile.start), totals.low
-        if flags & WITH_ARGMAX or not flags & SMALL_UNTEMPERED:
-            if lane_flags((row.rest != row.rest) & live_rows(tile, group)):
-                explain_nan(tile, group, row)
+    row, shift = &rows[group * tile.summary_step], &shifts.of_group[group]
+    totals: Totals = sweep(tile, group, step, shift, flags)
+    row.peak, row.rescale = shift.peak if flags & WITH_MOMENT else totals.high, rescale
+    if not tile.whole:
+        clear_extras(row)
+    if flags & PLAIN_TOTAL:
+        row.rest = totals.sum[REST]
+        return
+    row.rest = in_units_of(totals.greatest, totals.sum[REST])
+    row.top = totals.greatest * rescale
+    if flags & (WITH_MOMENT | WITH_DRIFT):
+        moment: Lanes = only(totals.greatest > 0, totals.sum[MOMENT] / totals.greatest)
+        row.moment = moment * tile.settings.inverse_temperature
+    if flags & WITH_ARGMAX:
+        row.argmax_start, row.argmax_offset = splat(tile.start), totals.low
 
 
 cdef inline void normalise_tile(const Tile* tile, void* found, int flags) noexcept nogil:
@@ -172,10 +175,13 @@ cdef inline void normalise_tile(const Tile* tile, void* found, int flags) noexce
     shifts.guessed = not flags & WITH_MOMENT
     while True:
         find_shifts(tile, &shifts, may_guess=shifts.guessed)
-        if shifts.small and tile.settings.untempered:
-            sweep_terms(tile, &shifts, rows, flags | SMALL_UNTEMPERED)
+        small_untempered = shifts.small and tile.settings.untempered
+        if small_untempered:
+            each_group(sum_terms, tile, &shifts, rows, flags | SMALL_UNTEMPERED)
         else:
-            sweep_terms(tile, &shifts, rows, flags)
+            each_group(sum_terms, tile, &shifts, rows, flags)
+        if flags & WITH_ARGMAX or not (flags & PLAIN_TOTAL or small_untempered):
+            explain_nans(tile, rows)
         if not shifts.guessed or confirm_guesses(tile, &shifts, rows):
             break
         shifts.guessed = False
@@ -185,9 +191,12 @@ cdef inline void normalise_tile(const Tile* tile, void* found, int flags) noexce
         pick_labels(tile, rows)
 
 
+cdef inline void pick_label(const Tile* tile, Index group, Normaliser* rows) noexcept nogil:
+    rows[group * tile.summary_step].picked = pick(tile, group)
+
+
 cdef void pick_labels(const Tile* tile, Normaliser* rows) noexcept nogil:
-    for group in range(tile.groups):
-        rows[group * tile.summary_step].picked = pick(tile, group)
+    each_group(pick_label, tile, rows)
 
 
 cdef void find_normalisers(const Tile* tile, const void* unused, void* rows) noexcept nogil:

@@ -77,18 +77,21 @@ cdef inline void amend_labels(
             gradient[0] = (<real*>&own)[lane]
 
 
+cdef inline void label_gradient_of_group(
+    const Tile* tile, Index group, const void* rows
+) noexcept nogil:
+    cdef int flags = ZERO_IF_PASSED_OVER | STREAMS_THROUGH
+    row = <const CrossEntropy*>rows + group
+    if sweeps_for_labels(tile) or tile.streaming:  # what was streamed is slow to read back
+        write_from_terms(tile, group, label_gradient_step, row, flags, &row.shift)
+    else:
+        flags |= LABELS_LATER | QUICK | PINS
+        write_from_terms(tile, group, label_gradient_step, row, flags, &row.shift)
+        amend_labels(tile, group, row)
+
+
 cdef void write_label_gradient(const Tile* tile, const void* rows, void* unused) noexcept nogil:
-    cdef int flags = ZERO_IF_PASSED_OVER | PREFETCH_INPUT | PREFETCH_OUTPUT
-    for group in range(tile.groups):
-        row = <const CrossEntropy*>rows + group
-        if sweeps_for_labels(tile) or tile.streaming:  # what was streamed is slow to read back
-            write_from_terms(tile, group, label_gradient_step, row, flags, &row.shift)
-        else:
-            write_from_terms(
-                tile, group, label_gradient_step, row, flags | LABELS_LATER | QUICK | PINS,
-                &row.shift
-            )
-            amend_labels(tile, group, row)
+    each_group(label_gradient_of_group, tile, rows)
 
 
 cdef inline void general_gradient_step(const Cursor* at, Totals* totals) noexcept nogil:

@@ -31,23 +31,31 @@ cdef inline void entropy_step(const Cursor* at, Totals* totals) noexcept nogil:
     add_product(totals, MOMENT, scaled, surprise)
 
 
+cdef inline void choose_scale(
+    const Tile* tile, Index group, Scaled* scales, Entropy* rows
+) noexcept nogil:
+    totals: Totals = extremes(tile, group, HIGH | LOW)
+    exponent: Lanes = splat(WORKING_EXPONENT) - exponent_of(totals.high)
+    scale: Lanes = power_of_two(minimum(exponent, splat(EXPONENT_BIAS)))
+    scales[group] = Scaled(scale, totals.high, maximum(totals.high * scale, splat(EPSILON)))
+    rows[group].lowest = totals.low
+
+
+cdef inline void sum_surprises(
+    const Tile* tile, Index group, const Scaled* scales, Entropy* rows
+) noexcept nogil:
+    row = &rows[group].normaliser
+    totals: Totals = sweep(tile, group, entropy_step, &scales[group], ENTROPY_SWEEP)
+    row.peak, row.top = scales[group].peak, scales[group].scaled_peak
+    row.rest = totals.sum[REST] / row.top
+    clear_extras(row)
+    row.moment = totals.sum[MOMENT] / row.top
+
+
 cdef void find_entropy(const Tile* tile, const void* unused, void* found) noexcept nogil:
     cdef Scaled scales[MAX_GROUPS]
-    cdef Entropy* rows = <Entropy*>found
-    cdef Normaliser* row
-    for group in range(tile.groups):
-        totals: Totals = extremes(tile, group, HIGH | LOW)
-        exponent: Lanes = splat(WORKING_EXPONENT) - exponent_of(totals.high)
-        scale: Lanes = power_of_two(minimum(exponent, splat(EXPONENT_BIAS)))
-        scales[group] = Scaled(scale, totals.high, maximum(totals.high * scale, splat(EPSILON)))
-        rows[group].lowest = totals.low
-    for group in range(tile.groups):
-        row = &rows[group].normaliser
-        totals = sweep(tile, group, entropy_step, &scales[group], ENTROPY_SWEEP)
-        row.peak, row.top = scales[group].peak, scales[group].scaled_peak
-        row.rest = totals.sum[REST] / row.top
-        clear_extras(row)
-        row.moment = totals.sum[MOMENT] / row.top
+    each_group(choose_scale, tile, scales, <Entropy*>found)
+    each_group(sum_surprises, tile, scales, <Entropy*>found)
 
 
 cdef void merge_entropies(void* first, const void* second, const Settings* settings) noexcept nogil:

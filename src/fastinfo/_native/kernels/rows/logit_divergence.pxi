@@ -148,23 +148,22 @@ cdef inline void logit_kl_step(const Cursor* at, Totals* totals) noexcept nogil:
 
 
 cdef inline void sweep_logits(
-    const Tile* tile, const void* rows, void* found, Step step, int flags
+    const Tile* tile, Index group, const void* rows, void* found, Step step, int flags
 ) noexcept nogil:
-    cdef const LogitPair* row
-    for group in range(tile.groups):
-        row = <const LogitPair*>rows + group
-        (<Totals*>found)[group] = sweep_again(
-            tile, group, step, row, flags | TWO_SUMS | PREFETCH_INPUTS,
-            (row.p_shift.base != 0) | (row.q_shift.base != 0),
-        )
+    row = <const LogitPair*>rows + group
+    (<Totals*>found)[group] = sweep_again(
+        tile, group, step, row, flags | TWO_SUMS | PREFETCH_INPUTS,
+        (row.p_shift.base != 0) | (row.q_shift.base != 0),
+    )
 
 
 cdef void sum_logit_kl(const Tile* tile, const void* rows, void* found) noexcept nogil:
-    sweep_logits(tile, rows, found, logit_kl_step, 0)
+    each_group(sweep_logits, tile, rows, found, logit_kl_step, 0)
 
 
 cdef void sum_logit_kl_and_grad(const Tile* tile, const void* rows, void* found) noexcept nogil:
-    sweep_logits(tile, rows, found, logit_kl_step, ZERO_IF_PASSED_OVER | PREFETCH_OUTPUT)
+    cdef int flags = ZERO_IF_PASSED_OVER | PREFETCH_OUTPUT
+    each_group(sweep_logits, tile, rows, found, logit_kl_step, flags)
 
 
 cdef inline Mask both_defined(const LogitPair* row) noexcept nogil:
@@ -212,7 +211,7 @@ cdef inline void logit_js_step(const Cursor* at, Totals* totals) noexcept nogil:
 
 
 cdef void sum_logit_js(const Tile* tile, const void* rows, void* found) noexcept nogil:
-    sweep_logits(tile, rows, found, logit_js_step, 0)
+    each_group(sweep_logits, tile, rows, found, logit_js_step, 0)
 
 
 cdef void js_from_logits(void* context) noexcept nogil:

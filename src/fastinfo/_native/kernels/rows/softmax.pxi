@@ -33,10 +33,13 @@ cdef inline void softmax_step(const Cursor* at, Totals* totals) noexcept nogil:
         write(at, OUTPUT, value / pinned(at, 4, &row.total))
 
 
+cdef inline void softmax_of_group(const Tile* tile, Index group, const void* rows) noexcept nogil:
+    row = <const Softmax*>rows + group
+    write_from_terms(tile, group, softmax_step, row, STREAMS_THROUGH | QUICK | PINS, &row.shift)
+
+
 cdef void write_softmax(const Tile* tile, const void* rows, void* unused) noexcept nogil:
-    for group in range(tile.groups):
-        row = <const Softmax*>rows + group
-        write_from_terms(tile, group, softmax_step, row, STREAMS_THROUGH | QUICK | PINS, &row.shift)
+    each_group(softmax_of_group, tile, rows)
 
 
 cdef void sum_plainly(const Tile* tile, Normaliser* rows) noexcept nogil:
@@ -101,10 +104,15 @@ cdef inline void log_softmax_step(const Cursor* at, Totals* totals) noexcept nog
     write(at, OUTPUT, mul_add(gap, inverse_temperature, pinned(at, 1, &row.log_winner)))
 
 
+cdef inline void log_softmax_of_group(
+    const Tile* tile, Index group, const void* rows
+) noexcept nogil:
+    row = <const LogSoftmax*>rows + group
+    sweep_light(tile, group, log_softmax_step, row, STREAMS_THROUGH | QUICK | PINS)
+
+
 cdef void write_log_softmax(const Tile* tile, const void* rows, void* unused) noexcept nogil:
-    for group in range(tile.groups):
-        row = <const LogSoftmax*>rows + group
-        sweep_light(tile, group, log_softmax_step, row, STREAMS_THROUGH | QUICK | PINS)
+    each_group(log_softmax_of_group, tile, rows)
 
 
 cdef void find_before_writing(const Tile* tile, const void* unused, void* rows) noexcept nogil:
