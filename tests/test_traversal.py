@@ -110,7 +110,7 @@ def test_half_precision_in_pieces(case):
 
 @each(KERNEL_CASES)
 def test_every_remainder(case, dtype):
-    for classes in [*range(1, 19), *range(46, 66), 127, 129]:
+    for classes in [*range(1, 19), 31, 32, 33, *range(46, 66), 127, 129]:
         rows = 1 + classes * 7 % 37
         case.check(Draw((rows, classes), -1, dtype, seed=classes))
 

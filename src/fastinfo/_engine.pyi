@@ -47,9 +47,6 @@ def run(
     row_out: tuple[Any, ...] | None = None,  # new, aligned arrays for the results per row
     scale: float = 1.0,  # Options.scale, together with the unit of `base`
     most_cancellation: float = 0.0,  # see Options in job.pxd
-    ends_with_index: bool = False,  # the last result per row is an int64
-    stretches_classes: bool = False,  # an input may broadcast along the class axis
-    refuses_negative: bool = False,  # the kernel does, so look for that before writing `out`
 ) -> Any: ...
 def row_loss(
     kernel: Handle,

@@ -49,8 +49,7 @@ def run(
     kernel, tuple inputs, axis, *, tuple names=("x", "y", "z"), out=None, bint keepdims=False,
     temperature=1.0, base=None, pseudocount=0.0, where=None, beta=0.5, labels=None,
     ignore_index=-100, row_weight=None, tuple row_inputs=None, tuple row_out=None, double scale=1,
-    double most_cancellation=0, bint ends_with_index=False, bint stretches_classes=False,
-    bint refuses_negative=False,
+    double most_cancellation=0,
 ):
     """Return the kernel's input-sized outputs, then its results per row; a sole one bare.
 
@@ -61,7 +60,7 @@ def run(
     cdef list arrays = begin(&call, kernel, inputs, names)
     cdef const Kernel* contract = contract_of(&call)
     set_axes(&call, axis)
-    if call.broadcasts and not stretches_classes:
+    if call.broadcasts and not contract.stretches_classes:
         refuse_stretched_classes(&call, arrays, names)
     set_temperature(&call, temperature)
     set_measure_options(&call, base, pseudocount)
@@ -82,12 +81,12 @@ def run(
         arrays[ROW_WEIGHT] = fitted(row_weight, "mask", call.row_ndim, call.row_shape)
     if contract.row_inputs or row_inputs:
         add_row_inputs(&call, arrays, row_inputs or ())
-    if refuses_negative and out is not None and checked_sum(arrays[INPUT], 0) is None:
+    if contract.refuses_negative and out is not None and checked_sum(arrays[INPUT], 0) is None:
         raise negative_probability(&call, arrays, names)
     if contract.outputs:
         add_outputs(&call, arrays, out, OUTPUT, contract.outputs)
     if contract.results:
-        add_row_results(&call, arrays, row_out, ends_with_index)
+        add_row_results(&call, arrays, row_out)
     if execute(&call, arrays) != DONE:
         raise negative_probability(&call, arrays, names)
     if contract.outputs + contract.results != 1:

@@ -195,6 +195,6 @@ def token_stats(
         kernels.token_stats if reference is None else kernels.token_stats_and_kl,
         (logits,) if reference is None else (logits, reference),
         axis, names=("logits", "reference"), labels=target, ignore_index=ignore_index,
-        temperature=temperature, base=base, ends_with_index=True,
+        temperature=temperature, base=base,
     )  # fmt: skip
     return TokenStats(found[0], found[1], found[-1], None if reference is None else found[2])

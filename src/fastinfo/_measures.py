@@ -28,10 +28,7 @@ def surprisal(p: ArrayLike, *, base: float | None = None, out: Out = None) -> Re
     >>> surprisal([1.0, 0.25, 0.0], base=2)
     array([ 0.,  2., inf])
     """
-    return run(
-        kernels.surprisal, (p,), ELEMENTWISE, names=("p",), base=base, out=out,
-        refuses_negative=True,
-    )  # fmt: skip
+    return run(kernels.surprisal, (p,), ELEMENTWISE, names=("p",), base=base, out=out)
 
 
 @documented()

@@ -253,16 +253,14 @@ cdef int protect_inputs(list arrays, output) except -1:
     return 0
 
 
-cdef int add_row_results(
-    Call* call, list arrays, tuple given=None, bint ends_with_index=False
-) except -1:
+cdef int add_row_results(Call* call, list arrays, tuple given=None) except -1:
     """Make the kernel's results per row, unless they are `given`."""
     cdef int count = contract_of(call).results, k
     if given is not None and len(given) != count:
         raise TypeError(f"{name_of(call)} has {count} results for each row")
     for k in range(count):
         dtype = FLOAT64_DTYPE if call.storage == FLOAT64 else FLOAT32_DTYPE
-        if ends_with_index and k == count - 1:
+        if contract_of(call).ends_with_index and k == count - 1:
             dtype = INT64_DTYPE
         if given is None:
             arrays[RESULT + k] = new_result(dtype, call.row_ndim, call.row_shape, None)

@@ -109,6 +109,9 @@ cdef struct Kernel:
     double cost  # roughly the time per element, relative to softmax
     bint on_matrices  # its `compute` takes the whole Run rather than a Batch of rows
     bint needs_whole_rows  # threads may not share the pieces of a row
+    bint ends_with_index  # its last result per row is an int64
+    bint stretches_classes  # an input may broadcast along the class axis
+    bint refuses_negative  # it does so as it writes, so the engine looks first to spare an `out`
     Compute compute
     void* tile_function  # what a `compute` that many kernels share does with each tile
     Prepare prepare  # applies `where` or `pseudocount`

@@ -44,12 +44,15 @@ cdef KernelModule module = KernelModule(
 
 def contract(
     *, outputs=0, results=0, row_inputs=0, term_buffers=0, cost=1.0, on_matrices=False,
-    needs_whole_rows=False,
+    needs_whole_rows=False, ends_with_index=False, stretches_classes=False, refuses_negative=False,
 ):
     """What a kernel writes, reads and costs. `Kernel` in job.pxd explains each field."""
     if not (outputs <= 2 and results + row_inputs <= MAX_RESULTS and term_buffers <= 2):
         raise ValueError("a kernel has at most 2 outputs, 4 values a row and 2 term buffers")
-    return outputs, results, row_inputs, term_buffers, cost, on_matrices, needs_whole_rows
+    return (
+        outputs, results, row_inputs, term_buffers, cost, on_matrices, needs_whole_rows,
+        ends_with_index, stretches_classes, refuses_negative,
+    )
 
 
 cdef int register(
@@ -62,7 +65,8 @@ cdef int register(
     names.append(encoded)
     cdef Kernel* kernel = &kernels[module.count]
     kernel.outputs, kernel.results, kernel.row_inputs, kernel.term_buffers = terms[:4]
-    kernel.cost, kernel.on_matrices, kernel.needs_whole_rows = terms[4:]
+    kernel.cost, kernel.on_matrices, kernel.needs_whole_rows = terms[4:7]
+    kernel.ends_with_index, kernel.stretches_classes, kernel.refuses_negative = terms[7:]
     kernel.name, kernel.compute, kernel.prepare = encoded, compute, prepare
     kernel.tile_function = <void*>tile_function
     module.count += 1

@@ -141,12 +141,7 @@ def logsumexp(
     working = np.promote_types(dtype, np.float32)
     terms = logs.astype(working, copy=False), np.asarray(1 if b is None else weights, working)
     result, sign = _engine.run(
-        _engine.kernels.weighted_logsumexp,
-        terms,
-        axis,
-        names=("a", "b"),
-        keepdims=keepdims,
-        stretches_classes=True,
+        _engine.kernels.weighted_logsumexp, terms, axis, names=("a", "b"), keepdims=keepdims
     )
     if not return_sign:
         return np.where(sign < 0, np.nan, result).astype(dtype, copy=False)[()]

@@ -33,12 +33,10 @@ class Measure(NamedTuple):
 def _from_kernel(
     measure: Measure, logits: tuple[Tensor, ...], dim: Any, mask: Tensor | None, options: Any
 ) -> tuple[Tensor, ...]:
-    has_labels = "labels" in options  # Then there are several results, and the last is an index.
     found = on_pytorch_threads(
-        run, measure.kernel, tuple(map(view, logits)), dim,
-        row_weight=view(mask), ends_with_index=has_labels, **options,
-    )  # fmt: skip
-    if has_labels:
+        run, measure.kernel, tuple(map(view, logits)), dim, row_weight=view(mask), **options
+    )
+    if "labels" in options:  # Then there are several results.
         return tuple(map(copy_to_tensor, found))
     result = copy_to_tensor(found)
     return (result if mask is None else result.masked_fill_(~mask, 0),)

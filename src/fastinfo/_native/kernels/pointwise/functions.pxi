@@ -84,7 +84,7 @@ register_function("log_sigmoid", sweep_with(log_sigmoid_step, STREAMS_THROUGH, 0
 register_function("log_expit", sweep_with(log_expit_step, STREAMS_THROUGH, 0), cost=1.5)
 register_function("product", sweep_with(product_step, PREFETCH_INPUT, 0), cost=0.5)
 register(
-    "surprisal", pointwise_on_probabilities, contract(outputs=1), NULL,
+    "surprisal", pointwise_on_probabilities, contract(outputs=1, refuses_negative=True), NULL,
     sweep_with(surprisal_step, LOW | STREAMS_THROUGH | TWO_STAGES, 0),
 )
 register(

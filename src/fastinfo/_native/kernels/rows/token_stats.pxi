@@ -45,5 +45,8 @@ cdef void token_stats_and_kl(void* context) noexcept nogil:
         set_token_stats(batch, group, &normalisers[group].q, 3)
 
 
-register("token_stats", token_stats, contract(results=3, cost=1.1))
-register("token_stats_and_kl", token_stats_and_kl, contract(results=4, term_buffers=2, cost=3))
+register("token_stats", token_stats, contract(results=3, cost=1.1, ends_with_index=True))
+register(
+    "token_stats_and_kl", token_stats_and_kl,
+    contract(results=4, term_buffers=2, cost=3, ends_with_index=True),
+)

@@ -64,4 +64,6 @@ cdef void weighted_logsumexp(void* context) noexcept nogil:
         batch.results[1][group] = where(total > 0, splat(1), where(total < 0, splat(-1), total))
 
 
-register("weighted_logsumexp", weighted_logsumexp, contract(results=2, cost=1.4))
+register(
+    "weighted_logsumexp", weighted_logsumexp, contract(results=2, cost=1.4, stretches_classes=True)
+)
