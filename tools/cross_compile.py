@@ -71,7 +71,9 @@ def fetch_headers(system: System) -> list[str]:
     python, numpy = root / f"include/python{version}", root / "wheels/numpy/_core/include"
     if not python.exists():
         create = ["micromamba", "create", "-q", "-y", "--no-deps", "-c", "conda-forge", "-p", root]
-        subprocess.check_call([*create, "--platform", system.conda_platform, f"python={version}"])
+        create += ["--platform", system.conda_platform, f"python={version}"]
+        # micromamba must be told the version of a macOS that it is not running on.
+        subprocess.check_call(create, env=os.environ | {"CONDA_OVERRIDE_OSX": "14.0"})
     if not numpy.exists():
         install = [sys.executable, "-m", "pip", "install", "-q", "--target", root / "wheels"]
         wheel = ["--only-binary", ":all:", "--platform", system.wheel_platform, "numpy"]
