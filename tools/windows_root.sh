@@ -14,8 +14,9 @@ micromamba create -q -y -p "$root/cpython" --platform win-64 -c conda-forge "pyt
 "$2" -m pip install -q --no-compile --no-warn-conflicts --only-binary :all: --platform win_amd64 \
     --target "$root/cpython/Lib/site-packages" -r "$root/requirements.txt"
 
-# Wine 8 aborts in this module, which Python can do without.
+# Wine 8 aborts in this module and this function, which Python can do without.
 rm -f "$root/cpython/DLLs/_wmi.pyd"
+echo "import _winapi; del _winapi.CopyFile2" > "$root/cpython/Lib/site-packages/wine.pth"
 
 cat > "$root/python" <<'END'
 #!/bin/bash
