@@ -69,6 +69,7 @@ def test_the_thread_count_follows_cpu_affinity():
     ],
 )
 def test_openmp_binding_leaves_us_our_threads_and_their_cores(imports, binding):
+    pytest.importorskip("torch")
     if (threads := int(run_python(THREAD_COUNT))) < 2:
         pytest.skip("needs two cores")
     code = f"""
@@ -86,6 +87,7 @@ def test_openmp_binding_leaves_us_our_threads_and_their_cores(imports, binding):
 
 @linux_only
 def test_openmp_binding_does_not_widen_the_cores_we_were_given():
+    pytest.importorskip("torch")
     pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); import torch; "
     assert run_python(pin + THREAD_COUNT, OMP_PROC_BIND="true") == "1"
 

@@ -9,6 +9,7 @@ gives it. Nothing is linked. Run it from the top of the checkout.
 import argparse
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -70,6 +71,7 @@ def fetch_headers(system: System) -> list[str]:
     root = BUILD.resolve() / f"python{version}-{system.conda_platform}"
     python, numpy = root / f"include/python{version}", root / "wheels/numpy/_core/include"
     if not python.exists():
+        shutil.rmtree(root, ignore_errors=True)  # micromamba refuses what a failed attempt left
         create = ["micromamba", "create", "-q", "-y", "--no-deps", "-c", "conda-forge", "-p", root]
         create += ["--platform", system.conda_platform, f"python={version}"]
         # micromamba must be told the version of a macOS that it is not running on.
