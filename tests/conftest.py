@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 import fastinfo
 from fastinfo import _dispatch
 
-pytest.register_assert_rewrite("oracle")
+pytest.register_assert_rewrite("bench_runs", "oracle")
 
 # For a longer search: pytest tests/test_properties.py --hypothesis-profile=search
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
