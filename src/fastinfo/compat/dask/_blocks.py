@@ -12,9 +12,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fastinfo import _alignment, _docs
+from fastinfo._types import Axis
 from fastinfo.compat.dask._inputs import Argument, DaskArray, read
 
-Axis = int | tuple[int, ...] | None
 Shape = tuple[Any, ...]  # a length that Dask does not know yet is NaN
 
 

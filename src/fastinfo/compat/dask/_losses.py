@@ -12,7 +12,8 @@ import numpy as np
 
 import fastinfo
 from fastinfo import _alignment, _engine
-from fastinfo.compat.dask._blocks import Axis, Blocks, lazy_form_of, without
+from fastinfo._types import Axis
+from fastinfo.compat.dask._blocks import Blocks, lazy_form_of, without
 from fastinfo.compat.dask._inputs import DaskArray, read
 
 

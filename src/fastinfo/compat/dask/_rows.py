@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 import fastinfo
-from fastinfo.compat.dask._blocks import Axis, Blocks, broadcast_shape, is_constant, lazy_form_of
+from fastinfo._types import Axis
+from fastinfo.compat.dask._blocks import Blocks, broadcast_shape, is_constant, lazy_form_of
 from fastinfo.compat.dask._inputs import DaskArray, read
 
 
