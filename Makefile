@@ -1,7 +1,7 @@
 # docs/building.md describes every target.
 
-# The pinned PyTorch and ONNX Runtime, which the tests need, have no build for Python 3.15.
-PYTHON ?= python$(shell cat .python-version)
+# Only `test` needs this version: the pinned PyTorch and ONNX Runtime have no build for Python 3.15.
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 BIN := .venv/bin
 PYTHON_NEWEST ?= python3.15
 PYTHON_FREE_THREADED ?= python3.14t
